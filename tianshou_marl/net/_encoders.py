@@ -98,7 +98,7 @@ class _ModuleEncoder(Encoder):
 
     def forward(self, x: Any) -> Tensor:
         arrays = [x] if len(self.fields) == 1 else [x[field.name] for field in self.fields]
-        leading = [_leading_axes(array, field) for array, field in zip(arrays, self.fields, strict=True)][0]
+        leading, *_ = map(_leading_axes, arrays, self.fields)
         rows = [array.reshape(-1, *item.shape) for array, item in zip(arrays, self.items, strict=True)]
         if self.chunk_rows is None or rows[0].shape[0] <= self.chunk_rows:
             features = self._encode(*rows)
@@ -138,10 +138,11 @@ class _ModuleEncoder(Encoder):
                 f"The encoder {type(self.module).__name__} returned {got} for a batch of {given}. "
                 f"Return one tensor [{count}, width], with a row for each row of the batch."
             )
-        storages = [tensor.untyped_storage() for tensor in (*saved, *rows)]
+        storages = [tensor.untyped_storage() for tensor in saved]
         weights = {weight.untyped_storage().data_ptr() for weight in self.module.parameters()}
         held = {each.data_ptr(): each.nbytes() for each in storages if each.data_ptr() not in weights}
-        return features.numel() // count, sum(held.values()) // count
+        input_bytes = sum(array.nbytes for array in rows)  # A frozen module saves nothing, but still casts.
+        return features.numel() // count, max(sum(held.values()), input_bytes) // count
 
 
 def _wrap(fields: tuple[Field, ...], module: nn.Module) -> Encoder:
@@ -163,7 +164,7 @@ def _encode_field(field: Field, choice: str | nn.Module | None) -> Encoder:
         _require_fit(field, name, "entities", "rows by features")
         return _ModuleEncoder((field,), EntityAttention(field.shape[-1]), item_axes=2)
     raise ValueError(
-        f"Unknown encoder {name!r}. Choose from {list(_NAME_BY_KIND.values())}, or give an nn.Module instance."
+        f"Unknown encoder {name!r}. Use one of {list(_NAME_BY_KIND.values())} or an nn.Module instance."
     )
 
 
