@@ -1,0 +1,29 @@
+"""Built-in tasks with known answers, as PettingZoo parallel environments."""
+
+from collections.abc import Callable
+from functools import partial
+
+from pettingzoo import ParallelEnv
+
+from tianshou_marl.env.tasks._matrix import HARD_PAYOFF, NON_MONOTONIC_PAYOFF, MatrixGame
+from tianshou_marl.env.tasks._memory import MemoryGame
+from tianshou_marl.env.tasks._predator_prey import PredatorPrey
+from tianshou_marl.env.tasks._two_step import TwoStepGame
+
+__all__ = [
+    "HARD_PAYOFF",
+    "NON_MONOTONIC_PAYOFF",
+    "TASKS",
+    "MatrixGame",
+    "MemoryGame",
+    "PredatorPrey",
+    "TwoStepGame",
+]
+
+TASKS: dict[str, Callable[..., ParallelEnv]] = {
+    "matrix": MatrixGame,
+    "matrix-hard": partial(MatrixGame, payoff=HARD_PAYOFF),
+    "two-step": TwoStepGame,
+    "memory": MemoryGame,
+    "predator-prey": PredatorPrey,
+}

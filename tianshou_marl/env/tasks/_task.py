@@ -1,0 +1,111 @@
+"""What the built-in tasks share: spaces, seeding, checks on the actions and the split of a team reward."""
+
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+from pettingzoo import ParallelEnv
+
+__all__ = ["Infos", "Observations", "Step", "Task", "require_count", "split_reward"]
+
+Observations = dict[str, np.ndarray]
+Infos = dict[str, dict[str, Any]]
+Step = tuple[Observations, dict[str, float], dict[str, bool], dict[str, bool], Infos]
+
+
+class Task(ParallelEnv):
+    """A task whose observations and state are flat float32 vectors within [0, 1]."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        action_counts: Sequence[int],
+        obs_size: int,
+        state_size: int,
+        max_cycles: int,
+        render_mode: str | None,
+    ) -> None:
+        if render_mode not in (None, "rgb_array"):
+            raise ValueError(f"{name} cannot render as {render_mode!r}. Use render_mode='rgb_array'.")
+        self.metadata = {"name": name, "render_modes": ["rgb_array"], "render_fps": 4}
+        self.render_mode = render_mode
+        self.max_cycles = max_cycles
+        self._action_counts = {f"agent_{slot}": count for slot, count in enumerate(action_counts)}
+        self.possible_agents = list(self._action_counts)
+        self.agents: list[str] = []
+        self.action_spaces = {agent: Discrete(count) for agent, count in self._action_counts.items()}
+        self.observation_spaces = {agent: Box(0, 1, (obs_size,), np.float32) for agent in self._action_counts}
+        self.state_space = Box(0, 1, (state_size,), np.float32)
+        self._rng = np.random.default_rng()
+
+    def observation_space(self, agent: str) -> Any:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Any:
+        return self.action_spaces[agent]
+
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observations, Infos]:
+        if seed is not None:
+            self._rng = np.random.default_rng(seed)
+        self._begin(options or {})
+        self.agents = list(self.possible_agents)
+        return self._observe(self.agents)
+
+    def _begin(self, options: dict[str, Any]) -> None:
+        """Set up a new episode."""
+        raise NotImplementedError
+
+    def _observe(self, agents: list[str]) -> tuple[Observations, Infos]:
+        """New arrays for these agents. Unless a task hides something, each sees the state."""
+        return {agent: self.state() for agent in agents}, {agent: {} for agent in agents}
+
+    def _read(self, actions: Mapping[str, Any]) -> list[int]:
+        """The actions of ``self.agents``, in order.
+
+        An action that is only masked out passes, since PettingZoo's own tests play such actions.
+        """
+        if not self.agents:
+            raise RuntimeError(f"{self} has no episode under way. Call reset() before step().")
+        chosen = []
+        for agent in self.agents:
+            try:
+                action = operator.index(actions[agent])
+            except (KeyError, TypeError):
+                action = -1
+            if not 0 <= action < self._action_counts[agent]:
+                raise ValueError(
+                    f"{self} needs an integer from 0 to {self._action_counts[agent] - 1} as the action of "
+                    f"{agent!r}, but got {actions.get(agent)!r}."
+                )
+            chosen.append(action)
+        return chosen
+
+    def _finish_step(self, rewards: dict[str, float], terminated: bool) -> Step:
+        """The result of a step in a game that all agents leave together."""
+        agents = self.agents
+        if terminated:
+            self.agents = []
+        obs, infos = self._observe(agents)
+        return obs, rewards, dict.fromkeys(agents, terminated), dict.fromkeys(agents, False), infos
+
+
+def split_reward(reward: float, agents: Sequence[str]) -> dict[str, float]:
+    """Near-equal shares whose sum, in any order, is exactly ``reward``."""
+    if reward == 0:
+        return dict.fromkeys(agents, 0.0)
+    # Thirds do not add up in floating point. Multiples of a power of two do, so one agent takes the rest.
+    unit = math.ldexp(1.0, math.frexp(reward)[1] - 16)
+    share = math.trunc(reward / len(agents) / unit) * unit
+    return {**dict.fromkeys(agents, share), agents[0]: reward - share * (len(agents) - 1)}
+
+
+def require_count(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, but got {value!r}.")
