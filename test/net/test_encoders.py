@@ -14,11 +14,6 @@ IMAGE = Field("camera", "image", (12, 10, 3), "uint8")
 ENTITIES = Field("units", "entities", (6, 5))
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def sample(field, *leading):
     if field.dtype == "uint8":
         return torch.randint(256, (*leading, *field.shape), dtype=torch.uint8)

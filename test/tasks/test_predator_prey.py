@@ -1,5 +1,8 @@
 """The rules of predator-prey, from hand-placed positions."""
 
+import os
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -167,3 +170,42 @@ def test_the_frame_shows_the_grid():
 def test_an_impossible_start_is_refused(prey):
     with pytest.raises(ValueError, match=r"needs 2 'agents' and 1 'prey' on distinct .* from 0 to 9"):
         PredatorPrey(n_agents=2, n_prey=1).reset(options={"agents": [(0, 0), (0, 1)], "prey": prey})
+
+
+def test_pieces_are_conserved_and_windows_match_the_state_in_random_play():
+    env, rng, catches = PredatorPrey(n_agents=6, n_prey=5, size=5), np.random.default_rng(0), 0
+    for seed in range(20):
+        env.reset(seed=seed)
+        prey = 5
+        while env.agents:
+            obs, *_ = step(env, *rng.integers(6, size=len(env.agents)))
+            grid = env.state().reshape(5, 5, 2)
+            catches, prey = catches + prey - grid[..., 1].sum(), grid[..., 1].sum()
+            padded = np.pad(grid, ((2, 2), (2, 2), (0, 0)))
+            windows = [padded[r : r + 5, c : c + 5].ravel().tolist() for r, c in pieces(env.state())[0]]
+            assert sorted(view.tolist() for view in obs.values() if view.any()) == sorted(windows)
+            assert 2 * (5 - prey) <= 6 - len(windows) <= 4 * (5 - prey)
+    assert catches > 20
+
+
+@pytest.mark.slow
+def test_numba_loads_on_first_use_and_needs_no_writable_cache(tmp_path):
+    (tmp_path / "file").touch()
+    # A folder under a file cannot be made, even by root, and numba is told to try no other place.
+    no_cache = {
+        "NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache"),
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+    }
+    script = """
+import sys
+from tianshou_marl.env.tasks import PredatorPrey
+assert "numba" not in sys.modules
+env = PredatorPrey(n_agents=2, n_prey=1)
+env.reset(options={"agents": [(0, 0), (0, 2)], "prey": [(0, 1)]})
+print(sum(env.step(dict.fromkeys(env.agents, 5))[1].values()))
+print(sys.modules["tianshou_marl.env.tasks._hunt"].advance.stats.cache_path)
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | no_cache, capture_output=True, text=True
+    )
+    assert result.stdout.split() == ["10.0", "None"], result.stderr

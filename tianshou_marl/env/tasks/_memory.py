@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from tianshou_marl._checks import check_count
 from tianshou_marl.env.tasks._drawing import draw_cells, shade
-from tianshou_marl.env.tasks._task import Infos, Observations, Step, Task, require_count
+from tianshou_marl.env.tasks._task import Infos, Observations, Step, Task
 
 __all__ = ["MemoryGame"]
 
@@ -22,9 +23,9 @@ class MemoryGame(Task):
     def __init__(
         self, *, n_agents: int = 2, n_cues: int = 3, delay: int = 3, render_mode: str | None = None
     ) -> None:
-        require_count("n_agents", n_agents, 1)
-        require_count("n_cues", n_cues, 2)
-        require_count("delay", delay, 0)
+        check_count("n_agents", n_agents, 1)
+        check_count("n_cues", n_cues, 2)
+        check_count("delay", delay, 0)
         super().__init__(
             "memory",
             action_counts=(n_cues,) * n_agents,

@@ -3,14 +3,13 @@
 import math
 import operator
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 from pettingzoo import ParallelEnv
 
-__all__ = ["Infos", "Observations", "Step", "Task", "require_count", "split_reward"]
+__all__ = ["Infos", "Observations", "Step", "Task", "split_reward"]
 
 Observations = dict[str, np.ndarray]
 Infos = dict[str, dict[str, Any]]
@@ -104,8 +103,3 @@ def split_reward(reward: float, agents: Sequence[str]) -> dict[str, float]:
     unit = math.ldexp(1.0, math.frexp(reward)[1] - 16)
     share = math.trunc(reward / len(agents) / unit) * unit
     return {**dict.fromkeys(agents, share), agents[0]: reward - share * (len(agents) - 1)}
-
-
-def require_count(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, but got {value!r}.")
