@@ -1,0 +1,107 @@
+"""The packages that can be named before a colon, and what each leaves unsaid about its episodes."""
+
+import importlib
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from difflib import get_close_matches
+from types import ModuleType
+from typing import Any
+
+import gymnasium as gym
+
+__all__ = ["BENCHMARKS", "Built", "require", "unknown_name"]
+
+Built = tuple[Any, dict[str, Any]]
+"""An environment, and the ``TeamEnv`` options that it needs."""
+
+_INSTALL = {
+    "mpe2": "'tianshou-marl[mpe]'",
+    "lbforaging": "'tianshou-marl[lbforaging]'",
+    "rware": "'tianshou-marl[rware]'",
+    "vmas": "'tianshou-marl[vmas]'",
+    "jaxmarl": "'tianshou-marl[jaxmarl]'",
+    # The project called smac on PyPI is an unrelated one.
+    "smac.env": "git+https://github.com/oxwhirl/smac.git",
+    "smaclite": "git+https://github.com/uoe-agents/smaclite.git",
+}
+_SMACLITE_TIME_LIMIT = 150
+
+
+def require(module: str, name: str) -> ModuleType:
+    """Import the supported package that the environment ``name`` needs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{name!r} needs {module}, which could not be imported ({error}). Run `pip install {_INSTALL[module]}`."
+        ) from error
+
+
+def unknown_name(name: str, known: Iterable[str], prefix: str = "") -> ValueError:
+    names = list(known)
+    # A name given without its namespace is nearest to the full one.
+    by_spelling = {**{full.rpartition("/")[2]: full for full in names}, **{full: full for full in names}}
+    nearest = get_close_matches(name, by_spelling, n=1)
+    hint = (
+        f"Did you mean {prefix + by_spelling[nearest[0]]!r}?"
+        if nearest
+        else "Names look like 'predator-prey', 'mpe/simple_spread-v4', 'rware:rware-tiny-2ag-v2' or "
+        "'my_module:make_fn'."
+    )
+    return ValueError(f"There is no environment called {prefix + name!r}. {hint}")
+
+
+def _make(package: str, env_id: str, kwargs: dict[str, Any]) -> gym.Env:
+    require(package, env_id)
+    if env_id not in gym.registry:
+        own = [key for key, spec in gym.registry.items() if str(spec.entry_point).startswith(package)]
+        raise unknown_name(env_id, own, f"{package}:")
+    spec = gym.registry[env_id]
+    # gym.make would keep max_episode_steps for itself, and its checker objects to a list of rewards.
+    return gym.make(replace(spec, kwargs={**spec.kwargs, **kwargs}), disable_env_checker=True)
+
+
+class _RepeatableForaging(gym.Wrapper):
+    """lbforaging places players clear of where they last stood, so that a seed alone does not repeat."""
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        if seed is not None:
+            for player in self.unwrapped.players:  # type: ignore[attr-defined]
+                player.position = None
+        return self.env.reset(seed=seed, options=options)
+
+
+def _all_food_is_eaten(env: Any) -> bool:
+    return not env.unwrapped.field.any()
+
+
+def _lbforaging(env_id: str, kwargs: dict[str, Any]) -> Built:
+    env: Any = _make("lbforaging", env_id, kwargs).unwrapped
+    return _RepeatableForaging(env), {"time_limit": env._max_episode_steps, "is_terminal": _all_food_is_eaten}
+
+
+def _warehouse_has_stalled(env: Any) -> bool:
+    limit = env.unwrapped.max_inactivity_steps
+    return bool(limit) and env.unwrapped._cur_inactive_steps >= limit
+
+
+def _rware(env_id: str, kwargs: dict[str, Any]) -> Built:
+    env: Any = _make("rware", env_id, kwargs)
+    return env, {"time_limit": env.unwrapped.max_steps or None, "is_terminal": _warehouse_has_stalled}
+
+
+def _smac(map_name: str, kwargs: dict[str, Any]) -> Built:
+    return require("smac.env", f"smac:{map_name}").StarCraft2Env(map_name=map_name, **kwargs), {}
+
+
+def _smaclite(name: str, kwargs: dict[str, Any]) -> Built:
+    env_id = name if name.startswith("smaclite/") else f"smaclite/{name.removesuffix('-v0')}-v0"
+    return _make("smaclite", env_id, kwargs), {"time_limit": _SMACLITE_TIME_LIMIT}
+
+
+BENCHMARKS: dict[str, Callable[[str, dict[str, Any]], Built]] = {
+    "lbforaging": _lbforaging,
+    "rware": _rware,
+    "smac": _smac,
+    "smaclite": _smaclite,
+}

@@ -1,0 +1,97 @@
+"""How a team is formed from an environment's agents, whatever the source."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
+from typing import Any, Literal
+
+import numpy as np
+
+__all__ = [
+    "Behaviour",
+    "GlobalState",
+    "Learners",
+    "Others",
+    "TeamOptions",
+    "TeamReward",
+    "agents_called",
+    "kind_of",
+    "split_options",
+]
+
+TeamReward = Literal["sum", "mean"] | Callable[[np.ndarray], float]
+Learners = str | Sequence[Any] | Callable[[str], bool] | None
+Behaviour = Literal["random"] | Callable[[str, Any, np.ndarray | None], Any]
+Others = Behaviour | Mapping[str, Behaviour]
+GlobalState = Literal["auto", "observations", "none"]
+
+
+@dataclass(frozen=True)
+class TeamOptions:
+    """The keyword arguments of ``TeamEnv``, which documents them."""
+
+    team_reward: TeamReward = "sum"
+    learners: Learners = None
+    others: Others = "random"
+    time_limit: int | None = None
+    is_terminal: Callable[[Any], bool] | None = None
+    metrics: str | Sequence[str] | Mapping[str, str] = ()
+    global_state: GlobalState = "auto"
+    channels_first: bool | None = None
+
+    def __post_init__(self) -> None:
+        limit = self.time_limit
+        whole = isinstance(limit, int | np.integer) and not isinstance(limit, bool)
+        for name, valid, expected in (
+            (
+                "team_reward",
+                callable(self.team_reward) or self.team_reward in ("sum", "mean"),
+                "'sum', 'mean' or a function of the array of the learners' rewards",
+            ),
+            ("time_limit", limit is None or (whole and limit > 0), "a positive whole number of steps"),
+            ("is_terminal", self.is_terminal is None or callable(self.is_terminal), "a function of the env"),
+            (
+                "global_state",
+                self.global_state in ("auto", "observations", "none"),
+                "auto, observations or none",
+            ),
+            ("channels_first", self.channels_first in (None, True, False), "True, False or None"),
+        ):
+            if not valid:
+                raise ValueError(f"{name} must be {expected}, not {getattr(self, name)!r}.")
+
+    def learner_slots(self, agents: Sequence[str]) -> list[int]:
+        """Where the learners are among ``agents``. They keep the environment's order."""
+        wanted = self.learners
+        if wanted is None:
+            chosen = list(agents)
+        elif callable(wanted):
+            chosen = [agent for agent in agents if wanted(agent)]
+        else:
+            names = [wanted] if isinstance(wanted, str | int) else wanted
+            chosen = [agent for name in names for agent in agents_called(name, agents, "learners")]
+        if not chosen:
+            raise ValueError(f"No agent learns: learners={wanted!r}, and the agents are {list(agents)}.")
+        return [slot for slot, agent in enumerate(agents) if agent in chosen]
+
+
+def agents_called(name: Any, agents: Sequence[str], option: str) -> list[str]:
+    """The agent with this name, or all of the kind with this name: "adversary" for "adversary_0"."""
+    name = str(name)
+    found = [name] if name in agents else [a for a in agents if kind_of(a) == name.rstrip("_- ")]
+    if not found:
+        nearest = get_close_matches(name, [*agents, *map(kind_of, agents)], n=1)
+        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        raise ValueError(f"{option} names {name!r}, but the agents are {list(agents)}.{hint}")
+    return found
+
+
+def kind_of(agent: str) -> str:
+    return agent.rstrip("0123456789").rstrip("_- ")
+
+
+def split_options(kwargs: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keyword arguments that are the team's, and those that are the environment's."""
+    names = {option.name for option in fields(TeamOptions)}
+    team = {key: value for key, value in kwargs.items() if key in names}
+    return team, {key: value for key, value in kwargs.items() if key not in names}

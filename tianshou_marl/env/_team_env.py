@@ -1,0 +1,173 @@
+"""Any multi-agent environment as one Gymnasium environment with an agent axis."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+from pettingzoo import AECEnv
+from pettingzoo.utils.conversions import turn_based_aec_to_parallel_wrapper
+
+from tianshou_marl.env._gymnasium import GymnasiumReader
+from tianshou_marl.env._layout import Layout
+from tianshou_marl.env._options import GlobalState, Learners, Others, TeamOptions, TeamReward
+from tianshou_marl.env._pettingzoo import ParallelReader, TurnReader
+from tianshou_marl.env._smac import SmacReader
+from tianshou_marl.env._source import Reader, SourceError, unwrap
+from tianshou_marl.env._spaces import family
+from tianshou_marl.env._team import Observation, Team, Transition
+
+__all__ = ["TeamEnv"]
+
+_MAX_MOVES_WITHOUT_A_LEARNER = 100_000
+_MAX_EPISODES_WITHOUT_A_LEARNER = 100
+
+
+class TeamEnv(gym.Env):
+    """A team as one Gymnasium environment, which stock Tianshou collectors and buffers accept.
+
+    The observation is a dict of ``obs``, ``mask``, ``available``, ``alive``, ``active``,
+    ``last_action``, ``global_state`` and ``step``. The action is one index per learner, and the reward
+    is the team's. The info has ``rewards``, ``duration`` and, if there are any, ``metrics``.
+
+    Args:
+        env: A PettingZoo environment, parallel or turn-based; a Gymnasium one, with Tuple spaces or a
+            single agent; or a SMAC-style one.
+        team_reward: ``"sum"``, ``"mean"``, or a function of the array of the learners' rewards.
+        learners: The agents that learn, by name, by kind (``"adversary"`` for ``adversary_0``, ...) or
+            by a test of the name. All of them by default.
+        others: What the rest do: ``"random"``, a function ``(agent, observation, mask) -> action`` in
+            their own spaces, or a dict of those by name or kind.
+        time_limit: Episodes are truncated after this many of the environment's steps, and a
+            ``terminated`` that arrives on that step is taken for the limit.
+        is_terminal: Given ``env``, tells whether an end on the ``time_limit`` step was a real one.
+        metrics: Names of numeric info values to log, each as the last value that an episode reported.
+            A dict can ask for a name's ``"sum"``, ``"mean"`` or ``"max"`` over the episode instead.
+        global_state: ``"auto"`` for the environment's own if it has one, ``"observations"`` for the
+            learners' joined observations, or ``"none"`` for a single zero.
+        channels_first: Where images have their channels, if their shape is misleading.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        *,
+        team_reward: TeamReward = "sum",
+        learners: Learners = None,
+        others: Others = "random",
+        time_limit: int | None = None,
+        is_terminal: Callable[[Any], bool] | None = None,
+        metrics: str | Sequence[str] | Mapping[str, str] = (),
+        global_state: GlobalState = "auto",
+        channels_first: bool | None = None,
+    ) -> None:
+        self._options = TeamOptions(
+            team_reward, learners, others, time_limit, is_terminal, metrics, global_state, channels_first
+        )
+        self.env = env
+        self._reader = _reader_for(env)
+        self._layout = Layout(self._reader.roster, self._options)
+        self._team = Team(self._layout, self._reader.state, self._is_terminal)
+        self.team_spec = self._layout.spec
+        self.observation_space = self._layout.observation_space
+        self.action_space = self._layout.action_space
+        self.metadata = {"render_modes": [], **(getattr(env, "metadata", None) or {})}
+        self.render_mode = getattr(env, "render_mode", None)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        seed = None if seed is None else int(seed)
+        super().reset(seed=seed)
+        for _ in range(_MAX_EPISODES_WITHOUT_A_LEARNER):
+            try:
+                self._team.begin(self._reader.reset(seed, options), seed)
+            except SourceError as error:
+                raise ValueError(f"At reset, {error}") from None
+            self._let_others_play()
+            if not self._team.over:
+                return self._team.first()
+            seed = None
+        raise ValueError(
+            f"{_MAX_EPISODES_WITHOUT_A_LEARNER} episodes in a row ended before any of "
+            f"{list(self.team_spec.agents)} could act. Check `learners`, and that reset() clears the last end."
+        )
+
+    def step(self, action: Any) -> Transition:
+        team = self._team
+        self._move(team.check(action))
+        self._let_others_play()
+        return team.transition()
+
+    def _move(self, indices: list[int] | None) -> None:
+        team = self._team
+        try:
+            team.record(self._reader.step(team.actions(indices)))
+        except SourceError as error:
+            raise ValueError(f"At step {team.step + 1}, {error}") from None
+
+    def _let_others_play(self) -> None:
+        moves = 0
+        while not (self._team.over or self._team.has_a_say()):
+            moves += 1
+            if moves > _MAX_MOVES_WITHOUT_A_LEARNER:
+                raise ValueError(
+                    f"After step {self._team.step}, the episode went on for {moves - 1:,} moves without any "
+                    f"of {list(self.team_spec.agents)}. End it in the environment, or pass time_limit."
+                )
+            self._move(None)
+
+    def _is_terminal(self) -> bool:
+        given = self._options.is_terminal
+        return bool(given(self.env)) if given else self._reader.is_terminal()
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def close(self) -> None:
+        if hasattr(self.env, "close"):
+            self.env.close()
+
+    def __str__(self) -> str:
+        return f"<TeamEnv {self.env}>"
+
+
+def _reader_for(env: Any) -> Reader:
+    core = unwrap(env)
+    if isinstance(core, TeamEnv):
+        raise TypeError(
+            "This is a TeamEnv already. Use it as it is, and put wrappers on the environment inside."
+        )
+    if isinstance(env, str):
+        raise TypeError(f"TeamEnv takes an environment. To build one from a name, call make_env({env!r}).")
+    if isinstance(env, type) or not (hasattr(env, "reset") and hasattr(env, "step")):
+        hint = " Call it to build the environment." if callable(env) else ""
+        raise TypeError(f"TeamEnv takes an environment with reset() and step(), not {env!r:.80}.{hint}")
+    if hasattr(env, "workers") or hasattr(env, "num_envs"):
+        raise TypeError(
+            "This is a batch of environments. Wrap each one, as in DummyVectorEnv([lambda: TeamEnv(make())] * 8), "
+            "or use VmasVectorEnv or JaxMarlVectorEnv from tianshou_marl.data."
+        )
+    if type(env).__module__.startswith("jaxmarl."):
+        raise TypeError("JaxMARL steps many worlds at once: use tianshou_marl.data.JaxMarlVectorEnv.")
+    if type(env).__module__.startswith("tianshou."):
+        raise TypeError(
+            f"TeamEnv takes the place of Tianshou's {type(env).__name__}: give it the env inside."
+        )
+    if isinstance(env, turn_based_aec_to_parallel_wrapper):
+        return TurnReader(env.aec_env)
+    if isinstance(env, AECEnv) or (hasattr(env, "agent_iter") and hasattr(env, "observe")):
+        return TurnReader(env)
+    by_agent = hasattr(env, "possible_agents") or callable(getattr(env, "action_space", None))
+    if by_agent and family(getattr(env, "action_space", None)) in (None, "Dict"):
+        return ParallelReader(env)
+    for layer in (env, core):
+        has_masks = hasattr(layer, "get_avail_actions") or hasattr(layer, "get_avail_agent_actions")
+        if has_masks and hasattr(layer, "get_obs"):
+            return SmacReader(env)
+    if all(getattr(env, name, None) is not None for name in ("observation_space", "action_space")):
+        return GymnasiumReader(env)
+    raise TypeError(
+        f"TeamEnv cannot tell which API {type(env).__name__} speaks. It needs possible_agents with "
+        "observation_space(agent) and action_space(agent) (PettingZoo), observation_space and action_space "
+        "(Gymnasium), or get_obs() and get_avail_actions() (SMAC)."
+    )
