@@ -1,0 +1,85 @@
+"""One policy base class, with the classic hooks, on every Tianshou."""
+
+from typing import TYPE_CHECKING, Any
+
+from torch import nn
+
+from tianshou_marl._compat import GENERATION
+from tianshou_marl._compat._stats import update_result
+
+if TYPE_CHECKING or GENERATION < 2:
+    from tianshou.policy import BasePolicy as _Host
+
+    class OffPolicyHost:
+        """Only Tianshou 2 tells the two kinds of learner apart by type."""
+
+    class OnPolicyHost:
+        """The counterpart of `OffPolicyHost`."""
+
+else:
+    from tianshou.algorithm.algorithm_base import Algorithm, OffPolicyAlgorithm, OnPolicyAlgorithm, Policy
+    from tianshou.trainer import OnPolicyTrainerParams
+
+    OffPolicyHost, OnPolicyHost = OffPolicyAlgorithm, OnPolicyAlgorithm
+
+    class _OwnPolicy(Algorithm):
+        """An algorithm that is its own policy; an inner one breaks pickling and train and eval modes."""
+
+        def __init__(self) -> None:
+            super().__init__(policy=None)
+
+        @property
+        def policy(self) -> Any:
+            return self
+
+        @policy.setter
+        def policy(self, value: None) -> None:
+            pass
+
+        # Algorithm's own pair removes a key from the caller's dict, so that a second load fails.
+        state_dict = nn.Module.state_dict
+        load_state_dict = nn.Module.load_state_dict
+
+    class _Host(Policy, _OwnPolicy):
+        """Routes Tianshou 2's hooks to the classic ones."""
+
+        def create_trainer(self, params: Any) -> Any:
+            kind = OnPolicyAlgorithm if isinstance(params, OnPolicyTrainerParams) else OffPolicyAlgorithm
+            return kind.create_trainer(self, params)
+
+        def add_exploration_noise(self, act: Any, batch: Any) -> Any:
+            return self.exploration_noise(act, batch)
+
+        def _preprocess_batch(self, batch: Any, buffer: Any, indices: Any) -> Any:
+            return self.process_fn(batch, buffer, indices)
+
+        def _update_with_batch(self, batch: Any, **options: Any) -> Any:
+            return update_result(self.learn(batch, **options), 0.0)
+
+        def _postprocess_batch(self, batch: Any, buffer: Any, indices: Any) -> None:
+            self.post_process_fn(batch, buffer, indices)
+
+
+if TYPE_CHECKING:
+    _Base = nn.Module
+else:
+    _Base = _Host
+
+
+class HostPolicy(_Base):
+    """Tianshou's base class, whichever that is."""
+
+    def __init__(self, action_space: Any) -> None:
+        super().__init__(action_space=action_space)
+        self.updating = False
+        self.lr_scheduler: Any = None
+        self.lr_schedulers: list[Any] = []
+
+    @staticmethod
+    def _compile() -> None:
+        """Tianshou spends seconds here compiling its return functions, which we do not use."""
+
+    @property
+    def _in_training_step(self) -> bool:
+        """Whether a trainer is collecting in order to learn, rather than to test."""
+        return self.training if GENERATION == 0 else bool(self.is_within_training_step)

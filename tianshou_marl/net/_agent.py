@@ -1,0 +1,258 @@
+"""The networks that run once per agent: utilities or action logits, and values."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tianshou_marl._checks import check_choice, check_count
+from tianshou_marl._trees import map_leaves
+from tianshou_marl.net._cores import CORES
+from tianshou_marl.net._encoders import make_encoder
+from tianshou_marl.net._packing import Packing
+from tianshou_marl.net._recurrence import AgentOutput, Observation, unroll_stepwise, zero_absent
+from tianshou_marl.spec import TeamSpec
+
+Core = Literal["gru", "lstm", "mlp"]
+Sharing = Literal["all", "group", "none"]
+EncoderChoice = str | nn.Module | Mapping[str, str | nn.Module] | None
+
+
+class _Embedding(nn.Module):
+    """One linear layer over the encoded view, last action and agent id; the one-hots are look-ups."""
+
+    def __init__(self, inputs: int, actions: int, agents: int, size: int) -> None:
+        super().__init__()
+        bound = (inputs + actions + agents) ** -0.5
+
+        def weights(*shape: int) -> nn.Parameter:
+            return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
+
+        self.weight, self.bias = weights(size, inputs), weights(size)
+        self.last_action = weights(actions, size) if actions else None
+        self.agent_id = weights(agents, size) if agents else None
+
+    def forward(self, view: Tensor, last_action: Tensor, members: slice) -> Tensor:
+        embedded = nn.functional.linear(view, self.weight, self.bias)
+        if self.last_action is not None:
+            none_then_actions = nn.functional.pad(self.last_action, (0, 0, 1, 0))
+            embedded = embedded + nn.functional.embedding(last_action.long() + 1, none_then_actions)
+        return embedded if self.agent_id is None else embedded + self.agent_id[members]
+
+
+class _Branch(nn.Module):
+    """The weights that some agents share."""
+
+    def __init__(
+        self,
+        encoder: nn.Module,
+        state_embedding: nn.Module | None,
+        embedding: _Embedding,
+        core: Core,
+        outputs: int,
+        dueling: bool,
+    ) -> None:
+        super().__init__()
+        size = len(embedding.bias)
+        self.encoder, self.state_embedding, self.embedding = encoder, state_embedding, embedding
+        self.core = CORES[core](size)
+        self.head = nn.Linear(size, outputs)
+        self.value_head = nn.Linear(size, 1) if dueling else None
+
+    def forward(
+        self,
+        obs: Observation,
+        memory: Tensor | None,
+        packing: Packing | None,
+        members: slice = slice(None),
+    ) -> AgentOutput:
+        embedded = self.embedding(self.encoder(obs["obs"]), obs["last_action"], members)
+        if self.state_embedding is not None:
+            embedded = embedded + self.state_embedding(obs["global_state"]).unsqueeze(1)
+        features, memory = self.core.unroll(embedded.relu(), obs["alive"], memory, packing)
+        values = self.head(features)
+        if self.value_head is not None:
+            values = self.value_head(features) + values - values.mean(-1, keepdim=True)
+        return AgentOutput(zero_absent(values, obs["alive"]), memory, features)
+
+
+class TeamNet(nn.Module):
+    """Runs each agent through the branch of weights that it shares."""
+
+    def __init__(
+        self,
+        spec: TeamSpec,
+        *,
+        outputs: int,
+        hidden_size: int,
+        core: Core,
+        sharing: Sharing,
+        encoder: EncoderChoice,
+        use_last_action: bool,
+        use_agent_id: bool,
+        use_state: bool = False,
+        state_encoder: EncoderChoice = None,
+        dueling: bool = False,
+    ) -> None:
+        super().__init__()
+        owners = {"all": [0] * spec.n_agents, "group": spec.groups, "none": range(spec.n_agents)}
+        check_choice("sharing", sharing, owners)
+        check_choice("core", core, CORES)
+        check_count("hidden_size", hidden_size, 1)
+        self.spec, self.hidden_size, self.recurrent = spec, hidden_size, core != "mlp"
+        owner = np.array(owners[sharing])
+        self.slots: list[list[int]] = [np.flatnonzero(owner == key).tolist() for key in np.unique(owner)]
+
+        def branch(members: int, encoder: EncoderChoice, state_encoder: EncoderChoice) -> _Branch:
+            view, state_embedding = make_encoder(spec.obs, encoder), None
+            if use_state:
+                state = make_encoder(spec.state, state_encoder)
+                state_embedding = nn.Sequential(state, nn.Linear(state.output_size, hidden_size, bias=False))
+            actions = spec.n_actions if use_last_action else 0
+            ids = members if use_agent_id and members > 1 else 0
+            embedding = _Embedding(view.output_size, actions, ids, hidden_size)
+            return _Branch(view, state_embedding, embedding, core, outputs, dueling)
+
+        # The first branch trains the caller's own encoder modules; the others train copies.
+        encoders = [(encoder, state_encoder)]
+        encoders += [copy.deepcopy(encoders[0]) for _ in self.slots[1:]]
+        self.branches = nn.ModuleList(
+            branch(len(slots), *pair) for slots, pair in zip(self.slots, encoders, strict=True)
+        )
+
+    def forward(
+        self, obs: Observation, memory: Tensor | None = None, packing: Packing | None = None
+    ) -> AgentOutput:
+        """Take one step for each of B teams or, given a ``packing``, unroll B sequences.
+
+        ``obs`` is the team observation as tensors, and ``memory`` [B, N, M] is None at the start.
+        """
+        if len(self.branches) == 1:
+            return self.branches[0](obs, memory, packing)
+        outputs = [
+            branch(_own_view(obs, slots), None if memory is None else memory[:, slots], packing)
+            for branch, slots in zip(self.branches, self.slots, strict=True)
+        ]
+        in_slot_order = np.argsort(np.concatenate(self.slots)).tolist()
+        values, memories, features = zip(*outputs, strict=True)
+
+        def join(parts: tuple[Tensor, ...]) -> Tensor:
+            return torch.cat(parts, dim=1)[:, in_slot_order]
+
+        return AgentOutput(join(values), join(memories) if self.recurrent else None, join(features))
+
+    def branch_of(self, slot: int) -> tuple[nn.Module, slice]:
+        """The weights that serve one agent, and that agent's place among those who share them."""
+        for branch, slots in zip(self.branches, self.slots, strict=True):
+            if slot in slots:
+                return branch, slice(slots.index(slot), slots.index(slot) + 1)
+        raise IndexError(f"A team of {self.spec.n_agents} has no slot {slot}.")
+
+
+def _own_view(obs: Observation, slots: list[int]) -> dict[str, Any]:
+    view = map_leaves(lambda leaf: leaf[:, slots], {key: obs[key] for key in ("obs", "last_action", "alive")})
+    return {**view, "global_state": obs.get("global_state")}
+
+
+class AgentNet(TeamNet):
+    """Each agent's utilities, or action logits, from its own history.
+
+    Args:
+        spec: the team.
+        hidden_size: the width of the embedding and of the core.
+        core: "gru", "lstm", or "mlp" for no memory.
+        dueling: add a state value to advantages that are centred on their mean.
+        sharing: one set of weights for "all", for each "group" of like agents, or for "none".
+        encoder: "mlp", "cnn", "attention", a module, or a dict of these by field; None picks by space.
+        use_last_action: see the agent's previous action.
+        use_agent_id: see which of the agents that share the weights this is.
+    """
+
+    def __init__(
+        self,
+        spec: TeamSpec,
+        hidden_size: int = 64,
+        *,
+        core: Core = "gru",
+        dueling: bool = False,
+        sharing: Sharing = "all",
+        encoder: EncoderChoice = None,
+        use_last_action: bool = True,
+        use_agent_id: bool = True,
+    ) -> None:
+        options: dict[str, Any] = {
+            "hidden_size": hidden_size,
+            "core": core,
+            "dueling": dueling,
+            "sharing": sharing,
+            "encoder": encoder,
+            "use_last_action": use_last_action,
+            "use_agent_id": use_agent_id,
+        }
+        super().__init__(spec, outputs=spec.n_actions, **options)
+        #: The arguments that build another network of this design.
+        self.options = options
+
+
+class CriticNet(TeamNet):
+    """Each agent's value [R, N, 1]. Its other arguments are those of `AgentNet`.
+
+    Args:
+        use_state: see the global state beside the agent's own observation.
+        state_encoder: as ``encoder``, for the global state.
+    """
+
+    def __init__(
+        self,
+        spec: TeamSpec,
+        hidden_size: int = 64,
+        *,
+        core: Core = "gru",
+        sharing: Sharing = "all",
+        encoder: EncoderChoice = None,
+        use_last_action: bool = True,
+        use_agent_id: bool = True,
+        use_state: bool = False,
+        state_encoder: EncoderChoice = None,
+    ) -> None:
+        super().__init__(
+            spec,
+            outputs=1,
+            hidden_size=hidden_size,
+            core=core,
+            sharing=sharing,
+            encoder=encoder,
+            use_last_action=use_last_action,
+            use_agent_id=use_agent_id,
+            use_state=use_state,
+            state_encoder=state_encoder,
+        )
+
+    @classmethod
+    def like(cls, model: nn.Module, spec: TeamSpec, *, use_state: bool = False) -> "CriticNet":
+        """A critic with the width, core, sharing and encoder of ``model``, if that is an `AgentNet`."""
+        options = copy.deepcopy(model.options) if isinstance(model, AgentNet) else {}
+        options.pop("dueling", None)
+        return cls(spec, use_state=use_state, **options)
+
+
+def unroll(net: nn.Module, obs: Observation, memory: Tensor | None, packing: Packing | None) -> AgentOutput:
+    """Run one of our networks, or a model of the user's own that takes a step at a time."""
+    if isinstance(net, TeamNet):
+        return net(obs, memory, packing)
+    return unroll_stepwise(net, obs, memory, packing if is_recurrent(net) else None)
+
+
+def sibling(net: nn.Module) -> nn.Module:
+    """A network of the same design that shares no weights; freshly initialised if it is an `AgentNet`."""
+    if type(net) is AgentNet:
+        return AgentNet(net.spec, **copy.deepcopy(net.options))
+    return copy.deepcopy(net)
+
+
+def is_recurrent(net: nn.Module) -> bool:
+    """A model is taken to have memory unless it sets ``recurrent = False``."""
+    return bool(getattr(net, "recurrent", True))

@@ -1,0 +1,75 @@
+"""The plain PyTorch time loop: the reference, and the path for GPUs and for models of one's own."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tianshou_marl._trees import map_leaves
+from tianshou_marl.net._packing import Packing
+
+Observation = Mapping[str, Any]
+
+
+class AgentOutput(NamedTuple):
+    """A network's ``values`` [R, N, A], each sequence's last ``memory`` [B, N, M], and ``features``."""
+
+    values: Tensor
+    memory: Tensor | None = None
+    features: Tensor | None = None
+
+
+def scan(
+    step: Callable[[slice, Tensor | None], tuple[tuple[Tensor, ...], Tensor | None]],
+    memory: Tensor | None,
+    packing: Packing | None,
+) -> tuple[tuple[Tensor, ...], Tensor | None]:
+    """Run ``step(rows, memory)`` over time; join its outputs and return each sequence's last memory."""
+    if packing is None:
+        return step(slice(None), memory)
+    if memory is not None:
+        memory = memory[torch.as_tensor(packing.order, device=memory.device)]
+    outputs, finished = [], []
+    for rows in packing.blocks():
+        running = rows.stop - rows.start
+        if memory is not None and running < len(memory):
+            finished.append(memory[running:])
+            memory = memory[:running]
+        output, memory = step(rows, memory)
+        outputs.append(output)
+    joined = tuple(torch.cat(parts) for parts in zip(*outputs, strict=True))
+    if memory is None:
+        return joined, None
+    memory = torch.cat([memory, *reversed(finished)])
+    never_ran = memory.new_zeros((len(packing.order) - len(memory), *memory.shape[1:]))
+    rank = torch.as_tensor(np.argsort(packing.order), device=memory.device)
+    return joined, torch.cat([memory, never_ran])[rank]
+
+
+def zero_absent(values: Tensor, alive: Tensor) -> Tensor:
+    """Zero the entries of [R, N, ...] that belong to agents who are not in the game."""
+    return torch.where(alive.reshape(alive.shape + (1,) * (values.ndim - 2)), values, 0)
+
+
+def unroll_stepwise(
+    model: nn.Module, obs: Observation, memory: Tensor | None, packing: Packing | None
+) -> AgentOutput:
+    """Unroll a model whose ``forward(obs, memory)`` takes one step."""
+
+    def step(rows: slice, memory: Tensor | None) -> tuple[tuple[Tensor, ...], Tensor | None]:
+        now = map_leaves(lambda leaf: leaf[rows], obs)
+        result = model(now, memory)
+        alive = now["alive"]
+        if not isinstance(result, tuple) or result[0].shape[:2] != alive.shape:
+            raise TypeError(
+                f"{type(model).__name__}.forward(obs, memory) must return a tuple (values, memory), with "
+                "values of shape [batch, agents, ...] and memory of shape [batch, agents, ...] or None."
+            )
+        values, memory, features = AgentOutput(*result)
+        outputs = tuple(zero_absent(part, alive) for part in (values, features) if part is not None)
+        return outputs, None if memory is None else zero_absent(memory, alive)
+
+    (values, *features), memory = scan(step, memory, packing)
+    return AgentOutput(values, memory, *features)

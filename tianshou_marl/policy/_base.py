@@ -1,0 +1,310 @@
+"""What every algorithm shares: acting, exploring, the update cycle and saved state."""
+
+import copy
+import time
+import warnings
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium.spaces import MultiDiscrete
+from tianshou.data import Batch, ReplayBuffer
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from tianshou_marl._checks import check_number
+from tianshou_marl._compat._policy import HostPolicy
+from tianshou_marl._compat._stats import update_result
+from tianshou_marl._trees import map_leaves
+from tianshou_marl.data._rows import TeamRows
+from tianshou_marl.data._sequences import as_batch, as_tensors
+from tianshou_marl.functional import masked_argmax
+from tianshou_marl.net import AgentNet, AgentOutput, Packing
+from tianshou_marl.net._agent import unroll
+from tianshou_marl.net._recurrence import Observation, zero_absent
+from tianshou_marl.policy._fit import check_network, check_observation, check_spec
+from tianshou_marl.policy._optimizers import OptimizerChoice, build_optimizers, build_schedulers, descend
+from tianshou_marl.spec import TeamSpec
+
+_STATE_FORMAT = 1
+
+Memory = dict[str, Tensor]
+
+
+class Decision(NamedTuple):
+    """One step's choices, the memory to carry on, and what the buffer should keep under ``policy``."""
+
+    act: np.ndarray
+    logits: Tensor
+    memory: Memory
+    extras: dict[str, Any]
+
+
+class BasePolicy(HostPolicy):
+    """A team's learner, as one Tianshou policy. A subclass defines at least `learn`.
+
+    Args:
+        spec: the team, from ``TeamEnv.team_spec``.
+        model: the agents' network; by default ``AgentNet(spec)``.
+        networks: further trainable modules, which become attributes under these names.
+        optim: an optimiser, or a function from parameters to one.
+        lr: the default optimiser's learning rate: 1e-3 for Adam, and 3e-4 for IAC's RMSprop.
+        lr_scheduler: a scheduler, or a function from the optimiser to one. It steps once per update.
+        discount_factor: γ for each unit of a step's duration.
+        max_grad_norm: clip the gradient to this norm; None does not clip.
+        device: where to learn; by default where the model is.
+    """
+
+    _default_lr: ClassVar[float] = 1e-3
+
+    def __init__(
+        self,
+        spec: TeamSpec,
+        *,
+        model: nn.Module | None = None,
+        networks: Mapping[str, nn.Module] | None = None,
+        optim: OptimizerChoice = None,
+        lr: float | None = None,
+        lr_scheduler: Any = None,
+        discount_factor: float = 0.99,
+        max_grad_norm: float | None = 10.0,
+        device: str | torch.device | None = None,
+    ) -> None:
+        check_spec(spec)
+        check_number("discount_factor", discount_factor, 0, 1)
+        if max_grad_norm is not None:
+            check_number("max_grad_norm", max_grad_norm, above_low=True)
+        if lr is not None:
+            check_number("lr", lr)
+            if optim is not None:
+                raise ValueError(
+                    "lr sets the default optimiser's rate. With optim given, set the rate there."
+                )
+        super().__init__(MultiDiscrete(spec.action_counts))
+        self.spec, self.discount_factor, self.max_grad_norm = spec, discount_factor, max_grad_norm
+        self.model = AgentNet(spec) if model is None else model
+        for name, net in {"model": self.model, **(networks or {})}.items():
+            check_network(name, net, spec)
+            setattr(self, name, net)
+        self.to(self.device if device is None else _usable(device))
+
+        self._parameter_sets = [[p for p in each if p.requires_grad] for each in self._split_parameters()]
+        rate = self._default_lr if lr is None else lr
+        make = optim or (lambda parameters: self._default_optimizer(parameters, rate))
+        self.optimizers = build_optimizers(make, self._parameter_sets, self)
+        self.lr_scheduler, *self.lr_schedulers = build_schedulers(lr_scheduler, self.optimizers) or [None]
+
+        self.eps = 0.0
+        self.updates = 0
+        self._greedy = False
+        # Seeded by torch, like the weights, and then independent of whatever else draws numbers.
+        self._rng = np.random.default_rng(int(torch.randint(2**62, ())))
+
+    def _split_parameters(self) -> list[list[nn.Parameter]]:
+        """The sets of parameters that each have an optimiser and a norm clip."""
+        return [list(self.parameters())]
+
+    def _default_optimizer(self, parameters: list[nn.Parameter], lr: float) -> Optimizer:
+        return torch.optim.Adam(parameters, lr, fused=True)
+
+    @property
+    def optim(self) -> Optimizer:
+        """The optimiser, or the first of ``optimizers`` where each agent has its own."""
+        return self.optimizers[0]
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    # Acting
+
+    def forward(self, batch: Batch, state: Any = None, **kwargs: Any) -> Batch:
+        """Choose the team's actions: ``Batch(act [B, N], logits [B, N, A], state)``."""
+        # Tianshou 1.2 and 2.1 collect with gradients on.
+        with torch.set_grad_enabled(self.updating and torch.is_grad_enabled()):
+            return self._respond(batch, state)
+
+    def _respond(self, batch: Batch, state: Any) -> Batch:
+        act, logits, memory, extras = self._decide(self._team_tensors(batch.obs), state)
+        # A Batch, because the stock collectors do not reset a bare tensor between episodes.
+        result = {"act": act, "logits": logits, "state": memory or None}
+        return as_batch({**result, "policy": extras} if extras else result)
+
+    @torch.no_grad()
+    def act(self, obs: Observation, memory: Any = None) -> tuple[np.ndarray, Memory | None, dict[str, Any]]:
+        """`forward` on plain dicts of arrays: the actions, the new memory, and entries for the buffer."""
+        act, _, memory, extras = self._decide(self._team_tensors(obs), memory)
+        return act, memory or None, extras
+
+    def _team_tensors(self, obs: Any) -> dict[str, Any]:
+        obs = map_leaves(lambda leaf: leaf, obs)
+        check_observation(obs, self.spec)
+        return as_tensors(obs, self.device)
+
+    def _recall(self, memory: Any, key: str, obs: Observation) -> Tensor | None:
+        """One network's memory, zeroed where an episode begins, since not every collector does that."""
+        if memory is None or key not in memory:
+            return None
+        remembered = torch.as_tensor(memory[key], device=obs["step"].device)
+        return zero_absent(remembered, obs["step"].reshape(-1, 1) != 0)
+
+    def _unroll(
+        self, net: nn.Module, obs: Observation, memory: Tensor | None, packing: Packing | None
+    ) -> AgentOutput:
+        return unroll(net, obs, memory, packing)
+
+    def _decide(self, obs: Observation, memory: Any) -> Decision:
+        utilities, carried, _ = self._unroll(self.model, obs, self._recall(memory, "h", obs), None)
+        act = masked_argmax(utilities, obs["mask"]).cpu().numpy()
+        return Decision(act, utilities, {} if carried is None else {"h": carried}, {})
+
+    def compute_action(self, obs: Any, info: Any = None, state: Any = None) -> Any:
+        """The actions for one observation, with no batch axis. Use `forward` to carry memory on."""
+        batch = as_batch({"obs": map_leaves(lambda leaf: np.asarray(leaf)[None], obs), "info": Batch()})
+        return self(batch, state).act[0]
+
+    def set_eps(self, eps: float) -> None:
+        """Set the chance that each agent takes a random allowed action."""
+        check_number("eps", eps, 0, 1)
+        self.eps = float(eps)
+
+    @contextmanager
+    def greedy(self) -> Iterator[None]:
+        """Within this block every agent takes its best action, with no exploration or sampling."""
+        before, self._greedy = self._greedy, True
+        try:
+            yield
+        finally:
+            self._greedy = before
+
+    def exploration_noise(self, act: np.ndarray, batch: Batch) -> np.ndarray:
+        return self._add_noise(act, batch.obs)
+
+    def _add_noise(self, act: np.ndarray, obs: Any) -> np.ndarray:
+        return self.explore(act, obs["mask"])
+
+    def explore(self, act: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """Each agent flips its own ε coin, and draws evenly among the actions in its ``mask``."""
+        if self.eps == 0 or self._greedy:
+            return act
+        drawn = np.where(mask, self._rng.random(mask.shape), -1.0).argmax(-1)
+        return np.where(self._rng.random(drawn.shape) < self.eps, drawn, act)
+
+    # Learning
+
+    def update(self, sample_size: Any = 0, buffer: Any = None, **options: Any) -> Mapping[str, float]:
+        """Sample, `process_fn`, `learn` and `post_process_fn`. Gives what `learn` gave, on every version."""
+        if isinstance(sample_size, ReplayBuffer):  # Tianshou 2's order
+            sample_size, buffer = buffer or 0, sample_size
+        if buffer is None:
+            raise ValueError("update needs a buffer: policy.update(sample_size=32, buffer=buffer).")
+        start = time.perf_counter()
+        batch, indices = self._sample(buffer, sample_size or 0)
+        with self._learning():
+            batch = self.process_fn(batch, buffer, indices)
+            metrics = self.learn(batch, **options)
+            self.post_process_fn(batch, buffer, indices)
+        for scheduler in self._schedulers():
+            scheduler.step()
+        return update_result(metrics, time.perf_counter() - start)
+
+    @contextmanager
+    def _learning(self) -> Iterator[None]:
+        was_training, self.updating = self.training, True
+        self.train()
+        try:
+            yield
+        finally:
+            self.updating = False
+            self.train(was_training)
+
+    def _rows(self, buffer: ReplayBuffer) -> TeamRows:
+        store = TeamRows(buffer)
+        check_observation(store.observations(store.nth(np.zeros(1, dtype=np.int64))), self.spec)
+        return store
+
+    def _sample(self, buffer: ReplayBuffer, sample_size: int) -> tuple[Batch, np.ndarray]:
+        return buffer.sample(sample_size)
+
+    def process_fn(self, batch: Batch, buffer: ReplayBuffer, indices: np.ndarray) -> Batch:
+        """Turn sampled rows into what `learn` needs."""
+        return batch
+
+    @abstractmethod
+    def learn(self, batch: Batch, **options: Any) -> dict[str, float]:
+        """Improve the networks on a processed batch, and report metrics that include ``loss``."""
+
+    def post_process_fn(self, batch: Batch, buffer: ReplayBuffer, indices: np.ndarray) -> None:
+        """Write back to the buffer whatever `learn` found out."""
+
+    def sync_weight(self) -> None:
+        """Copy the online networks into their targets, if there are any."""
+
+    def descend(self, loss: Tensor) -> float:
+        """Take one clipped gradient step, unless it is not finite. Return the gradient's norm."""
+        return descend(loss, self.optimizers, self._parameter_sets, self.max_grad_norm)
+
+    def _schedulers(self) -> list[Any]:
+        return [each for each in (self.lr_scheduler, *self.lr_schedulers) if each is not None]
+
+    # Saved state: torch puts this into state_dict() beside the weights
+
+    def get_extra_state(self) -> dict[str, Any]:
+        state = {
+            "format": _STATE_FORMAT,
+            "optimizer_kinds": self._optimizer_kinds(),
+            "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
+            "schedulers": [scheduler.state_dict() for scheduler in self._schedulers()],
+            "updates": self.updates,
+            "eps": self.eps,
+            "rng": self._rng.bit_generator.state,
+        }
+        return copy.deepcopy(state)
+
+    def _optimizer_kinds(self) -> list[str]:
+        return [type(optimizer).__name__ for optimizer in self.optimizers]
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        state = copy.deepcopy(state)
+        saved_kinds, kinds = state["optimizer_kinds"], self._optimizer_kinds()
+        if saved_kinds == kinds:
+            for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
+                optimizer.load_state_dict(saved)
+            # A policy that is built only to act may lack the scheduler.
+            for scheduler, saved in zip(self._schedulers(), state["schedulers"], strict=False):
+                scheduler.load_state_dict(saved)
+        else:
+            warnings.warn(
+                f"The state was saved with {saved_kinds} and this policy has {kinds}, so the optimiser "
+                "starts afresh. To continue training exactly, pass the same optim.",
+                stacklevel=2,
+            )
+        self.updates, self.eps, self._rng.bit_generator.state = state["updates"], state["eps"], state["rng"]
+
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        """Refuse before anything is changed; torch would load what fits and complain afterwards."""
+        found = state_dict.get(f"{prefix}_extra_state", {}).get("format", _STATE_FORMAT)
+        if found > _STATE_FORMAT:
+            raise ValueError(f"This state has format {found}, from a newer release. Upgrade tianshou_marl.")
+        for name, parameter in self.named_parameters():
+            shape = state_dict.get(prefix + name, parameter).shape
+            if shape != parameter.shape:
+                raise RuntimeError(
+                    f"The saved {name} has shape {list(shape)} and this policy's has {list(parameter.shape)}. "
+                    "Build the policy for the same environment and with the same networks as the saved one."
+                )
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+
+def _usable(device: str | torch.device) -> torch.device:
+    device = torch.device(device)
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise ValueError(
+            "device is 'cuda', but this PyTorch sees no GPU. Install a CUDA build, or use 'cpu'."
+        )
+    return device

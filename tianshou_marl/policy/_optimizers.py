@@ -1,0 +1,80 @@
+"""Building optimisers, and the guarded gradient step."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+OptimizerChoice = Optimizer | Callable[[Iterable[nn.Parameter]], Optimizer] | None
+
+
+class DivergenceError(RuntimeError):
+    """Training has blown up. It is raised before the optimiser's step, so the weights are unchanged."""
+
+
+def build_optimizers(
+    optim: Optimizer | Callable[..., Optimizer], parameter_sets: list[list[nn.Parameter]], owner: nn.Module
+) -> list[Optimizer]:
+    """The given optimiser or, from a function, one for each set of ``owner``'s parameters."""
+    optimizers = (
+        [optim] if isinstance(optim, Optimizer) or not callable(optim) else map(optim, parameter_sets)
+    )
+    checked = []
+    for optimizer in optimizers:
+        if not isinstance(optimizer, Optimizer):
+            raise TypeError(
+                "optim must be a torch optimiser or a function from parameters to one, such as "
+                f"lambda p: torch.optim.Adam(p, lr=1e-3), but gave {optimizer!r}."
+            )
+        checked.append(optimizer)
+    covered = {id(p) for each in checked for group in each.param_groups for p in group["params"]}
+    missed = {id(p) for parameters in parameter_sets for p in parameters} - covered
+    if missed:
+        names = dict.fromkeys(name.split(".")[0] for name, p in owner.named_parameters() if id(p) in missed)
+        raise ValueError(
+            f"The optimiser misses trainable parameters of the {' and the '.join(names)}, which would never "
+            "learn. Pass a function instead, such as optim=lambda p: torch.optim.Adam(p, lr=1e-3), and it "
+            "will be given all of them."
+        )
+    return checked
+
+
+def build_schedulers(lr_scheduler: Any, optimizers: list[Optimizer]) -> list[Any]:
+    """The given scheduler or, from a function, one for each optimiser."""
+    if lr_scheduler is None:
+        return []
+    if not hasattr(lr_scheduler, "step"):
+        return [lr_scheduler(optimizer) for optimizer in optimizers]
+    if getattr(lr_scheduler, "optimizer", optimizers[0]) not in optimizers:
+        raise ValueError(
+            "lr_scheduler drives another optimiser than this policy's. Pass that one as optim, or pass a "
+            "function from the optimiser to a scheduler."
+        )
+    return [lr_scheduler]
+
+
+def descend(
+    loss: Tensor,
+    optimizers: list[Optimizer],
+    parameter_sets: list[list[nn.Parameter]],
+    max_grad_norm: float | None,
+) -> float:
+    """Take one step, with each set of parameters clipped alone. Return the norm before clipping."""
+    for optimizer in optimizers:
+        optimizer.zero_grad()
+    loss.backward()
+    limit = math.inf if max_grad_norm is None else max_grad_norm
+    norms = [nn.utils.clip_grad_norm_(parameters, limit, foreach=True) for parameters in parameter_sets]
+    value, *sizes = torch.stack([loss.detach(), *norms]).tolist()
+    norm = math.hypot(*sizes)
+    if not math.isfinite(value + norm):
+        raise DivergenceError(
+            f"The loss is {value:g} and its gradient's norm {norm:g}, so this update was not applied. "
+            "Look for NaN or huge values in the observations and rewards, or lower lr."
+        )
+    for optimizer in optimizers:
+        optimizer.step()
+    return norm
