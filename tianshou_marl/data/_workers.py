@@ -91,36 +91,39 @@ class ProcessGroup:
         self.process = start.Process(target=_serve, args=(far_end, CloudpickleWrapper(env_fns)), daemon=True)
         self.process.start()
         far_end.close()
-        self._reply_due = False
+        self._ticket, self._is_mid_reply = 0, False
         # Runs before multiprocessing's clean-up, which hangs if a worker catches SIGTERM, as SDL does.
         self.close = multiprocessing.util.Finalize(self, _stop, (self._pipe, self.process), exitpriority=0)
 
     def send(self, command: str, orders: Orders) -> None:
-        if self._reply_due:  # left unread by Ctrl-C, or by an error in another group
-            self._read()
+        if self._is_mid_reply and self.process.is_alive():
+            raise RuntimeError("An interrupt cut a worker's reply in two. Make a new TeamVectorEnv.")
+        self._ticket += 1
         try:
-            self._pipe.send((command, orders))
+            self._pipe.send((self._ticket, command, orders))
         except OSError:
             raise self._death() from None
-        self._reply_due = True
 
     def receive(self) -> list[Any]:
-        results, trace = pickle.loads(self._read())
+        ticket = None
+        while ticket != self._ticket:  # Ctrl-C, or an error in another group, leaves replies unread
+            ticket, results, trace = self._read()
         if trace:
             raise results from RuntimeError(f"In worker process {self.process.pid}:\n{trace}")
         return results
 
-    def _read(self) -> bytes:
+    def _read(self) -> tuple[int, Any, str]:
         try:
             # A simulator that the worker started may hold the pipe open after the worker has died.
             while not self._pipe.poll(_POLL_SECONDS):
                 if not self.process.is_alive():
                     raise EOFError
+            self._is_mid_reply = True
             reply = self._pipe.recv_bytes()
+            self._is_mid_reply = False
         except (EOFError, OSError):
             raise self._death() from None
-        self._reply_due = False
-        return reply
+        return pickle.loads(reply)
 
     def _death(self) -> RuntimeError:
         self.process.join(_CLOSE_SECONDS)
@@ -163,10 +166,11 @@ def _serve(pipe: Connection, env_fns: CloudpickleWrapper) -> None:
     group = LocalGroup(env_fns.data)
     with suppress(EOFError, OSError):
         while request := pipe.recv():
+            ticket, command, orders = request
             try:
-                group.send(*request)
-                reply = pickle.dumps((group.receive(), ""), pickle.HIGHEST_PROTOCOL)
+                group.send(command, orders)
+                reply = pickle.dumps((ticket, group.receive(), ""), pickle.HIGHEST_PROTOCOL)
             except Exception as error:
-                reply = pickle.dumps((_portable(error), traceback.format_exc()))
+                reply = pickle.dumps((ticket, _portable(error), traceback.format_exc()))
             pipe.send_bytes(reply)
     group.close()
