@@ -1,0 +1,67 @@
+"""Choosing the command, and turning its end into a message and an exit status."""
+
+import importlib
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import tianshou_marl
+from tianshou_marl.run._keys import did_you_mean
+
+# Each is a module of this package, imported only when it is asked for.
+_COMMANDS = {
+    "train": "train a team, and keep the run in a folder",
+    "resume": "continue a run that was stopped, or extend a finished one",
+    "eval": "measure a run's return, and record a GIF",
+    "export": "write a run's agents to one file, for your own program",
+    "report": "compare runs in an HTML page and pictures",
+    "sweep": "train every combination of algorithms, environments, seeds and settings",
+}
+_REFUSALS = (ValueError, TypeError, OSError, ImportError, MemoryError, RuntimeError)
+_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and give its exit status."""
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help", "--version"):
+        print(f"tianshou-marl {tianshou_marl.__version__}" if command == "--version" else _overview())
+        return 0
+    if command not in _COMMANDS:
+        hint = did_you_mean(command, _COMMANDS) or " See tianshou-marl --help."
+        print(f"error: There is no command {command!r}.{hint}", file=sys.stderr)
+        return 2
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    usual_format, warnings.formatwarning = warnings.formatwarning, _format_warning
+    try:
+        return importlib.import_module(f"{__package__}._{command}").main(rest) or 0
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except _REFUSALS as error:
+        if os.environ.get("TIANSHOU_MARL_TRACEBACK") or not _is_ours(error):
+            traceback.print_exc()
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    finally:
+        warnings.formatwarning = usual_format
+
+
+def _format_warning(message: object, *location: object, **line: object) -> str:
+    return f"warning: {message}\n"
+
+
+def _is_ours(error: BaseException) -> bool:
+    """Our refusals explain themselves. An error in other code, such as the user's, needs its traceback."""
+    raised_in = traceback.extract_tb(error.__traceback__)[-1].filename
+    return isinstance(error, OSError) or Path(raised_in).is_relative_to(Path(tianshou_marl.__file__).parent)
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:<8}{summary}" for name, summary in _COMMANDS.items())
+    return (
+        f"usage: tianshou-marl COMMAND ...\n\n{tianshou_marl.__doc__}\n\ncommands:\n{commands}\n\n"
+        "For a command's arguments: tianshou-marl COMMAND --help"
+    )

@@ -1,0 +1,53 @@
+"""What the commands' parsers share."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+from tianshou_marl.run._keys import SECTIONS, did_you_mean, flatten
+from tianshou_marl.run._yaml import parse_value
+
+
+class Parser(argparse.ArgumentParser):
+    """A command's own arguments. A mistyped flag gets the nearest match."""
+
+    def __init__(self, command: str, description: str, **kwargs: Any) -> None:
+        super().__init__(f"tianshou-marl {command}", description=description, allow_abbrev=False, **kwargs)
+
+    @property
+    def flags(self) -> list[str]:
+        return [flag for action in self._actions for flag in action.option_strings]
+
+    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+        for flag in (word.partition("=")[0] for word in args or () if word.startswith("--") and word != "--"):
+            if flag not in self.flags:
+                self.error(f"There is no flag {flag}.{did_you_mean(flag, self.flags)}")
+        return super().parse_args(args, namespace)
+
+    def add_own_code(self) -> None:
+        """The flags that name the user's own code again, since a folder alone never imports any."""
+        group = self.add_argument_group("if the run uses code of your own, name it again")
+        group.add_argument("--env", metavar="MODULE:FUNCTION")
+        for flag in ("--algorithm", "--model_class", "--mixer_class"):
+            group.add_argument(flag, metavar="MODULE:CLASS")
+
+
+def split_settings(arguments: Sequence[str], parser: Parser) -> tuple[list[str], dict[str, Any]]:
+    """The arguments that ``parser`` knows, and every other ``--key value`` by its dotted key.
+
+    Which settings exist depends on the algorithm, so `train` checks them and converts the text by their
+    types. An environment's and an optimiser's arguments have no known types, and are read as YAML.
+    """
+    rest, settings, words = [], {}, iter(arguments)
+    for word in words:
+        flag, equals, text = word.partition("=")
+        if not flag.startswith("--") or flag in parser.flags:
+            rest.append(word)
+            continue
+        if not equals and (text := next(words, "--")).startswith("--"):
+            hint = did_you_mean(flag, parser.flags)
+            parser.error(f"{flag} needs a value, such as a number, a name, true or false.{hint}")
+        key = flag[2:]
+        is_yaml = key in SECTIONS or key.startswith(("env_kwargs.", "optim_kwargs."))
+        settings.update(flatten({key: parse_value(text) if is_yaml else text}))
+    return rest, settings

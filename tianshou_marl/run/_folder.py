@@ -1,0 +1,114 @@
+"""Reading a run folder."""
+
+import json
+import math
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+from tianshou_marl._checks import check_choice
+from tianshou_marl.run._lock import is_locked
+from tianshou_marl.run._weights import Weights, read_weights
+from tianshou_marl.run._yaml import read_yaml
+
+FORMAT = 1
+CONFIG, METRICS, CURVE = "config.yaml", "metrics.jsonl", "curve.png"
+CHECKPOINTS, EVENTS = "checkpoints", "tensorboard"
+WEIGHTS = {"best": "best.safetensors", "latest": "latest.safetensors"}
+
+Row = dict[str, float]
+
+_IDENTITY = {"format": int, "algorithm": str, "env": str, "env_kwargs": dict, "steps": int, "seed": int}
+_MAX_ROW_BYTES = 100_000
+
+
+class Run:
+    """A run folder. ``config`` is read once, and everything else whenever it is asked for."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path)
+        if not self.exists(path):
+            raise FileNotFoundError(
+                f"{self.path} is not a run folder: it has no {CONFIG}. If training was stopped while it was "
+                "starting up, there is nothing to continue; give the train command again."
+            )
+        self.config: dict[str, Any] = read_yaml(self.path / CONFIG)
+        check_format(self.config, self.path / CONFIG)
+        for key, kind in _IDENTITY.items():
+            if not isinstance(self.config.get(key), kind):
+                raise ValueError(
+                    f"{self.path / CONFIG} is not the config of a tianshou_marl run, or is damaged: "
+                    f"{key} is missing or is not of type {kind.__name__}."
+                )
+
+    @staticmethod
+    def exists(path: str | PathLike[str]) -> bool:
+        """Whether a run has begun in this folder."""
+        return (Path(path) / CONFIG).is_file()
+
+    @property
+    def rows(self) -> list[Row]:
+        """Every row of ``metrics.jsonl``."""
+        path = self.path / METRICS
+        if not path.is_file():
+            return []
+        rows = []
+        with path.open("rb") as file:
+            for number, line in enumerate(iter(lambda: file.readline(_MAX_ROW_BYTES), b""), 1):
+                if (row := _parse_row(line)) is not None:
+                    rows.append(row)
+                # A last line without its end is one that a crash, or the writer's next moment, cut short.
+                elif line.strip() and (line.endswith(b"\n") or len(line) == _MAX_ROW_BYTES):
+                    raise ValueError(f"Line {number} of {path} is not a row of metrics. Is the file damaged?")
+        return rows
+
+    @property
+    def evaluations(self) -> list[Row]:
+        """The rows that have ``test_return``."""
+        return [row for row in self.rows if "test_return" in row]
+
+    @property
+    def finished(self) -> bool:
+        """Whether the last evaluation has been recorded, which is the last thing that a run writes."""
+        return any(row["env_step"] >= self.config["steps"] for row in self.evaluations)
+
+    @property
+    def locked(self) -> bool:
+        """Whether some process is training this run now."""
+        return is_locked(self.path)
+
+    @property
+    def best_return(self) -> float | None:
+        return max((row["test_return"] for row in self.evaluations), default=None)
+
+    @property
+    def final_return(self) -> float | None:
+        return next((row["test_return"] for row in reversed(self.evaluations)), None)
+
+    def weights(self, which: str = "best") -> Weights:
+        """The weights of the ``"best"`` evaluation, or the ``"latest"``."""
+        check_choice("weights", which, WEIGHTS)
+        return read_weights(self.path / WEIGHTS[which])
+
+    def __fspath__(self) -> str:
+        return fspath(self.path)
+
+    def __repr__(self) -> str:
+        return f"Run({fspath(self.path)!r})"
+
+
+def check_format(config: dict[str, Any], source: object) -> None:
+    found = config.get("format")
+    if isinstance(found, int) and found > FORMAT:
+        raise ValueError(
+            f"{source} has format {found}, and this version reads format {FORMAT}. Upgrade tianshou_marl."
+        )
+
+
+def _parse_row(line: bytes) -> Row | None:
+    try:
+        row = json.loads(line)
+        is_valid = "env_step" in row and "wall_time" in row and all(map(math.isfinite, row.values()))
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
+        return None
+    return row if is_valid else None

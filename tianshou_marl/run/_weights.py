@@ -1,0 +1,89 @@
+"""The file that holds a policy's weights, with all that is needed to rebuild its agents."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tianshou_marl.run._files import replacing
+from tianshou_marl.spec import TeamSpec
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from tianshou_marl.net import AgentNet
+
+# One metadata entry, because safetensors writes several in a random order.
+_KEY, _FORMAT = "tianshou_marl.weights", 1
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A policy's networks at one moment.
+
+    ``tensors`` has the names of the policy's ``state_dict()``. ``agent_net`` holds the arguments of the
+    ``AgentNet`` that acts, or is None if acting takes code of the user's own. ``test_return`` is None
+    for weights that were not evaluated.
+    """
+
+    tensors: "dict[str, Tensor]"
+    spec: TeamSpec
+    agent_net: dict[str, Any] | None
+    env_step: int
+    test_return: float | None
+
+    def agents(self) -> "AgentNet":
+        """The network that acts."""
+        import torch
+
+        from tianshou_marl.net import AgentNet
+
+        if self.agent_net is None:
+            raise ValueError(
+                "This run acts through a model or a policy class of its author's own, which the folder does "
+                "not hold. Use tianshou_marl.load_policy, and name that class again."
+            )
+        own = {key[len("model.") :]: value for key, value in self.tensors.items() if key.startswith("model.")}
+        try:
+            if self.agent_net.get("hidden_size", 0) > max(
+                max(value.shape, default=1) for value in own.values()
+            ):
+                raise ValueError("hidden_size is larger than any of them")
+            with torch.random.fork_rng(devices=[]):
+                net = AgentNet(self.spec, **self.agent_net)
+            net.load_state_dict(own)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise ValueError(
+                f"These weights do not fit the network that their file describes: {error}"
+            ) from error
+        return net.eval()
+
+
+def write_weights(weights: Weights, path: Path) -> None:
+    from safetensors.torch import save
+
+    header = {"format": _FORMAT, **vars(weights), "spec": weights.spec.to_dict()}
+    tensors = header.pop("tensors")
+    with replacing(path) as file:
+        file.write(save(tensors, {_KEY: json.dumps(header)}))
+
+
+def read_weights(path: Path) -> Weights:
+    from safetensors import SafetensorError, safe_open
+
+    if not path.is_file():
+        raise FileNotFoundError(f"There are no weights at {path}. A run writes them at each evaluation.")
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {})[_KEY])
+            if header["format"] > _FORMAT:
+                raise ValueError(
+                    f"{path} has format {header['format']}, and this version reads format {_FORMAT}. "
+                    "Upgrade tianshou_marl."
+                )
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        agent_net = None if header["agent_net"] is None else {**header["agent_net"]}
+        spec = TeamSpec.from_dict(header["spec"])
+        return Weights(tensors, spec, agent_net, header["env_step"], header["test_return"])
+    except (SafetensorError, json.JSONDecodeError, KeyError, TypeError, RecursionError) as error:
+        raise ValueError(f"{path} is not a weights file of tianshou_marl, or is damaged: {error}") from error
