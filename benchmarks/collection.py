@@ -58,7 +58,7 @@ def bare_foraging() -> Work:
 
 
 def collecting(name: str, collector_class=TeamCollector, buffer_class=TeamReplayBuffer, workers=0) -> Work:
-    """A recurrent QMIX team. ε is 1, so that the network runs and yet play is as random as the bare loop's."""
+    """A recurrent QMIX team. At ε = 1 the network runs, and yet play is as random as the bare loop's."""
     make = partial(make_env, name)
     policy = QMIXPolicy(make().team_spec)
     policy.set_eps(1.0)

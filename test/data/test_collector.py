@@ -1,16 +1,17 @@
-from functools import partial
+from functools import cache, partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from tianshou.data import Batch, Collector, PrioritizedVectorReplayBuffer, VectorReplayBuffer
-from tianshou.env import DummyVectorEnv, SubprocVectorEnv
+from tianshou.env import DummyVectorEnv, ShmemVectorEnv
 
 from test.data.rows import assert_same
 from test.data.walk import make_walk
 from tianshou_marl._compat import GENERATION
 from tianshou_marl.data import TeamCollector, TeamReplayBuffer, TeamVectorEnv
+from tianshou_marl.data._acting import has_direct_path
 from tianshou_marl.env import make_env
 from tianshou_marl.policy import MAPPOPolicy, QMIXPolicy
 from tianshou_marl.trainer import offpolicy_trainer, onpolicy_trainer
@@ -57,8 +58,19 @@ def play(collector):
     return [collector.collect(**amount) for amount in plan]
 
 
-def assert_same_play(ours, stock, memory=False):
-    for got, expected in zip(play(ours), play(stock), strict=True):
+@cache
+def stock_play(buffer=VectorReplayBuffer, **options):
+    stock = build(Collector, buffer, **options)
+    return stock, play(stock)
+
+
+class OtherStackedEnv(TeamVectorEnv):
+    """Not the class that the collector knows, so it is stepped like a batched simulator."""
+
+
+def assert_same_play(ours, reference, memory=False):
+    stock, results = reference
+    for got, expected in zip(play(ours), results, strict=True):
         assert type(got) is type(expected)
         assert_same(summary(got), summary(expected))
         if GENERATION == 0:
@@ -75,24 +87,33 @@ def assert_same_play(ours, stock, memory=False):
         {"env": TeamVectorEnv},
         {"env": TeamVectorEnv, "collector": Collector},
         {"env": partial(TeamVectorEnv, workers=2)},
-        {"env": SubprocVectorEnv},
+        {"env": OtherStackedEnv},
+        {"env": ShmemVectorEnv},
     ],
-    ids=["dummy", "stock collector", "team env", "team env, stock collector", "workers", "subproc"],
+    ids=["dummy", "stock collector", "team env", "team env, stock collector", "workers", "stacked", "shmem"],
 )
 @pytest.mark.parametrize("options", [{}, {"policy": MAPPOPolicy, "make": partial(make_walk, nested=True)}])
 def test_fast_parts_give_the_stock_ones_data(parts, options):
-    ours, stock = build(**parts, **options), build(Collector, VectorReplayBuffer, **options)
-    assert_same_play(ours, stock)
+    ours = build(**parts, **options)
+    assert_same_play(ours, stock_play(**options))
     ours.env.close()
+
+
+def test_shared_memory_under_the_stock_collector_is_right_or_refused():
+    collector = build(Collector, env=ShmemVectorEnv)
+    if GENERATION == 1:
+        with pytest.raises(ValueError, match="ShmemVectorEnv"):
+            collector.collect(n_step=3)
+    else:
+        assert_same_play(collector, stock_play())
+    collector.env.close()
 
 
 @pytest.mark.parametrize(
     "buffer", [VectorReplayBuffer, partial(PrioritizedVectorReplayBuffer, alpha=1, beta=1)]
 )
 def test_a_stock_buffer_gets_everything_including_memories(buffer):
-    assert_same_play(
-        build(buffer=buffer, policy=MAPPOPolicy), build(Collector, buffer, policy=MAPPOPolicy), True
-    )
+    assert_same_play(build(buffer=buffer, policy=MAPPOPolicy), stock_play(buffer, policy=MAPPOPolicy), True)
 
 
 def test_a_reset_between_collects_keeps_the_true_next_observation():
@@ -150,12 +171,16 @@ class OwnMapping(QMIXPolicy):
 
 @pytest.mark.parametrize("policy", [OwnForward, OwnNoise, OwnMapping])
 def test_overridden_hooks_are_called(policy):
-    ours, stock = build(policy=policy), build(Collector, VectorReplayBuffer, policy=policy)
-    assert_same_play(ours, stock)
+    ours = build(policy=policy)
+    assert_same_play(ours, stock_play(policy=policy))
     if policy is OwnForward:
         assert_same(rows(ours).policy.count, rows(ours).obs.step + 1, dtypes=False)
     if policy is OwnMapping:
         assert ours.policy.mapped == ours.collect_step
+
+
+def test_built_in_policies_act_beneath_their_hooks():
+    assert has_direct_path(build().policy) and has_direct_path(build(policy=MAPPOPolicy).policy)
 
 
 def test_torch_hooks_on_the_policy_are_called():

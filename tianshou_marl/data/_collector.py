@@ -44,6 +44,7 @@ class TeamCollector(CollectorBase):
 
     #: The mean of each ``info["metrics"]`` over the last steps of the episodes that the latest collect ended.
     episode_metrics: dict[str, float]
+    env: Any
 
     def __init__(self, policy: Any, env: Any, buffer: Any = None, *args: Any, **kwargs: Any) -> None:
         self.episode_metrics = {}

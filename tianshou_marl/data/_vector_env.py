@@ -37,11 +37,11 @@ class TeamVectorEnv(BaseVectorEnv):
         self.env_num = self.wait_num = len(env_fns)
         self.is_async = self.is_closed = False
         count = min(workers, self.env_num)
-        self._groups: list[LocalGroup | ProcessGroup] = []
+        self.workers: list[LocalGroup | ProcessGroup] = []
         try:
             for first in range(count):
-                self._groups.append(ProcessGroup(env_fns[first::count], context))
-            self._groups = self._groups or [LocalGroup(env_fns)]
+                self.workers.append(ProcessGroup(env_fns[first::count], context))
+            self.workers = self.workers or [LocalGroup(env_fns)]
             self.rebuild()
             # Random actions are drawn from these, in this process.
             self.action_space = self.get_env_attr("action_space")
@@ -92,7 +92,7 @@ class TeamVectorEnv(BaseVectorEnv):
 
     def close(self) -> None:
         self.is_closed = True
-        for group in self._groups:
+        for group in self.workers:
             group.close()
 
     def _broadcast(self, command: str, argument: Any, id: Any = None) -> list[Any]:
@@ -107,12 +107,15 @@ class TeamVectorEnv(BaseVectorEnv):
             raise ValueError(
                 f"{command} needs a value for each of {len(ids)} environments, not {len(arguments)}."
             )
-        count = len(self._groups)
+        count = len(self.workers)
+        if count == 1:
+            self.workers[0].send(command, list(zip(ids, arguments, strict=True)))
+            return self.workers[0].receive()
         orders: list[list[tuple[int, Any]]] = [[] for _ in range(count)]
         for i, argument in zip(ids, arguments, strict=True):
             orders[i % count].append((i // count, argument))
         busy = [number for number in range(count) if orders[number]]
         for number in busy:
-            self._groups[number].send(command, orders[number])
-        results = {number: iter(self._groups[number].receive()) for number in busy}
+            self.workers[number].send(command, orders[number])
+        results = {number: iter(self.workers[number].receive()) for number in busy}
         return [next(results[i % count]) for i in ids]
