@@ -59,8 +59,8 @@ class ActionCodec:
         if len(self._counts) > 1 and flags.shape == (sum(self._counts),):
             if flags.size == self.count:
                 raise ValueError(
-                    f"action_mask has {flags.size} entries, which could be one per combination or one mask per "
-                    f"choice, end to end. Give a tuple of masks, or an array of shape {self._counts}."
+                    f"action_mask has {flags.size} entries, which could be one per combination or a mask "
+                    f"per choice, end to end. Give a tuple of masks, or an array of shape {self._counts}."
                 )
             return self._combine(np.split(flags, np.cumsum(self._counts)[:-1]))
         if flags.size != self.count:

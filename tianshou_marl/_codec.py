@@ -43,7 +43,7 @@ class AgentCodec:
             raise ValueError(f"Agent {self._name!r}: {error}") from None
 
     def mask(self, observation: Any, mask: Any = None) -> np.ndarray:
-        """``[A]`` flags, from ``mask``, else from the observation's own mask, else all the agent's actions."""
+        """``[A]`` flags, from ``mask``, else the observation's own, else all the agent's actions."""
         raw = mask_in(observation, self._space) if mask is None else mask
         flags = np.zeros(self._spec.n_actions, bool)
         try:

@@ -33,7 +33,8 @@ def require(module: str, name: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise ImportError(
-            f"{name!r} needs {module}, which could not be imported ({error}). Run `pip install {_INSTALL[module]}`."
+            f"{name!r} needs {module}, which could not be imported ({error}). "
+            f"Run `pip install {_INSTALL[module]}`."
         ) from error
 
 

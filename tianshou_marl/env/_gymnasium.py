@@ -54,7 +54,9 @@ class GymnasiumReader(Reader):
                 "For the four values of the old Gym, use shimmy's GymV21CompatibilityV0."
             ) from None
         frame = self._frame(observation, info, reward)
-        if terminated is False and truncated is False:
+        if (terminated is False or terminated is np.False_) and (
+            truncated is False or truncated is np.False_
+        ):
             return frame
         terminated, truncated = self._each(terminated, "terminated"), self._each(truncated, "truncated")
         done = terminated | truncated

@@ -36,9 +36,13 @@ class Metrics:
         self._values = dict.fromkeys(self.summaries, 0.0)
         self._counts = dict.fromkeys(self.summaries, 0)
 
-    def update(self, frame: Frame) -> None:
+    def update(self, frame: Frame, mover: int | None) -> None:
         for name, summary in self.summaries.items():
-            value = self._read(name, frame)
+            slots = self._slots
+            if mover is not None and summary in ("sum", "mean"):
+                # A waiting player's info is left over from its turn, and was counted then.
+                slots = [mover] if mover in slots else []
+            value = self._read(name, frame, slots)
             if value is None:
                 continue
             self._never_seen.discard(name)
@@ -62,17 +66,17 @@ class Metrics:
             self._never_seen.clear()
         return {_batch_safe(name): value for name, value in self._values.items()}
 
-    def _read(self, name: str, frame: Frame) -> float | None:
+    def _read(self, name: str, frame: Frame, slots: list[int]) -> float | None:
         reported: list[Any] = [frame.info.get(name)]
         if reported[0] is None and frame.infos:
-            reported = [frame.infos[slot].get(name) for slot in self._slots]
+            reported = [frame.infos[slot].get(name) for slot in slots]
         numbers: list[float] = []
         for value in reported:
             try:
                 numbers += [] if value is None else np.asarray(value, float).ravel().tolist()
             except (TypeError, ValueError):
                 raise SourceError(
-                    f"info[{name!r}] is {value!r:.80}, which cannot be averaged. Name only numbers in metrics."
+                    f"info[{name!r}] is {value!r:.80}, which cannot be averaged. Name numbers in metrics."
                 ) from None
         finite = [number for number in numbers if math.isfinite(number)]
         return sum(finite) / len(finite) if finite else None

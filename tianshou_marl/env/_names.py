@@ -49,9 +49,9 @@ def is_builtin_name(name: str) -> bool:
     """
     prefix, colon, rest = name.partition(":")
     if not colon:
-        return True
-    # Gymnasium imports what precedes a colon, and VMAS runs a scenario given as a path to a file.
-    return prefix in (*BENCHMARKS, *BATCHED_PREFIXES) and ":" not in rest and not rest.endswith(".py")
+        # Gymnasium's two adapters for the old Gym import a module named in their arguments.
+        return not name.startswith("GymV")
+    return prefix in (*BENCHMARKS, *BATCHED_PREFIXES) and ":" not in rest
 
 
 def _build(name: str, kwargs: dict[str, Any]) -> Built:
@@ -125,7 +125,7 @@ def _from_pettingzoo(make: Callable[..., Any], name: str, kwargs: dict[str, Any]
 def _import_users(module: str, name: str) -> ModuleType:
     if not all(word.isidentifier() for word in module.split(".")) or module.endswith(".py"):
         raise ValueError(
-            f"{name!r} does not start with a module's name. For make() in envs/grid.py, write 'envs.grid:make'."
+            f"{name!r} must start with a module. For make() in envs/grid.py, write 'envs.grid:make'."
         )
     # A console script, unlike `python`, does not look in the working directory. It stays on the path
     # for the module's later imports, and for worker processes.

@@ -60,6 +60,12 @@ class TeamOptions:
             if not valid:
                 raise ValueError(f"{name} must be {expected}, not {getattr(self, name)!r}.")
 
+    @property
+    def info_keys(self) -> list[str]:
+        """All that a team reads from an info."""
+        named = [self.metrics] if isinstance(self.metrics, str) else self.metrics
+        return ["action_mask", "active", "duration", *named]
+
     def learner_slots(self, agents: Sequence[str]) -> list[int]:
         """Where the learners are among ``agents``. They keep the environment's order."""
         wanted = self.learners

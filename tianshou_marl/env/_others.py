@@ -10,8 +10,9 @@ import numpy as np
 
 from tianshou_marl._actions import ActionCodec, mask_in
 from tianshou_marl.env._options import Behaviour, Others, agents_called
-from tianshou_marl.env._source import Frame, Roster
-from tianshou_marl.env._spaces import describe_actions
+from tianshou_marl.env._source import Frame, Roster, is_holding
+from tianshou_marl.env._spaces import describe_actions, describe_view
+from tianshou_marl.spec import Space
 
 __all__ = ["Bystander", "bystanders"]
 
@@ -23,8 +24,12 @@ class Bystander:
         self.slot, self.name, self._behaviour = slot, roster.agents[slot], behaviour
         self._space = deepcopy(roster.action_spaces[slot])
         self._codec: ActionCodec | None = None
+        self._view_space: Space | None = None
         with suppress(TypeError, ValueError):
             self._codec = ActionCodec(describe_actions(self._space, self.name))
+            self._view_space = describe_view(
+                roster.observation_spaces[slot], self.name, None, self._codec.count
+            )
         self._rng = np.random.default_rng()
         self._last: Any = None
 
@@ -42,8 +47,7 @@ class Bystander:
         mask = self._mask(view, info)
         if mask is not None and not mask.any():
             return self._last if self._last is not None else self._at_random(None)
-        active = info.get("active")
-        if active is not None and not active and self._last is not None and self._allows(mask, self._last):
+        if is_holding(info) and self._last is not None and self._allows(mask, self._last):
             return self._last
         action = (
             self._behaviour(self.name, view, mask) if callable(self._behaviour) else self._at_random(mask)
@@ -51,7 +55,7 @@ class Bystander:
         if callable(self._behaviour) and not self._allows(mask, action):
             raise ValueError(
                 f"the function in `others` chose {action!r:.80}, which its action space or mask does not "
-                "allow. Return an action in the agent's own space, within the mask that the function is given."
+                "allow. Return an action in the agent's own space, within the mask that it is given."
             )
         self._last = action
         return action
@@ -59,7 +63,7 @@ class Bystander:
     def _mask(self, view: Any, info: Mapping[Any, Any]) -> np.ndarray | None:
         if self._codec is None:
             return None
-        raw = mask_in(view)
+        raw = mask_in(view, self._view_space)
         raw = info.get("action_mask") if raw is None else raw
         return np.ones(self._codec.count, bool) if raw is None else self._codec.mask(raw).copy()
 

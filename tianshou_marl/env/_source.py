@@ -10,7 +10,7 @@ import numpy as np
 
 from tianshou_marl.env._spaces import space_around
 
-__all__ = ["Frame", "Reader", "Roster", "SourceError", "per_agent_infos", "unwrap"]
+__all__ = ["Frame", "Reader", "Roster", "SourceError", "is_holding", "per_agent_infos", "unwrap"]
 
 
 class SourceError(ValueError):
@@ -108,6 +108,14 @@ class Reader(ABC):
                 if isinstance(limit, int | np.integer) and limit > 0:
                     return int(limit)
         return None
+
+
+def is_holding(info: Mapping[Any, Any]) -> bool:
+    """Anything but a flag under so common a key means something else to the environment."""
+    active = info.get("active", True)
+    if isinstance(active, np.ndarray) and active.size == 1:
+        active = active.item()
+    return isinstance(active, int | float | np.number | np.bool_) and not active
 
 
 def unwrap(env: Any) -> Any:

@@ -123,8 +123,12 @@ def _view_of_box(space: Any, channels_first: bool | None) -> Space:
 
 
 def _looks_channels_first(first: int, middle: int, last: int) -> bool:
-    """The sides of a square image are its two equal axes; otherwise the channels are the shorter end."""
-    return first != middle and (middle == last or first < last)
+    """The sides are the two neighbouring axes most alike in length, unless only one end could be colours."""
+    if first <= 3 < min(middle, last):
+        return True
+    if last <= 3 < min(first, middle):
+        return False
+    return max(first, middle) * min(middle, last) > max(middle, last) * min(first, middle)
 
 
 def describe_actions(space: Any, agent: str) -> Space:
@@ -156,7 +160,7 @@ def _actions(space: Any, owner: str, path: Path) -> Space:
         raise TypeError(
             f"{path_text(owner, path)} is continuous ({space!r:.80}), and these algorithms choose among "
             "discrete actions. Discretise it: build the environment with continuous_actions=False if it has "
-            "that switch (MPE, VMAS), wrap a Gymnasium one in gymnasium.wrappers.DiscretizeAction(env, bins=5), "
+            "that switch (MPE, VMAS), wrap a Gymnasium one in gymnasium.wrappers.DiscretizeAction, "
             "or declare Discrete(k) and look each index up in a table of k continuous actions."
         )
     return _choices(space)

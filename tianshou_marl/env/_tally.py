@@ -66,10 +66,11 @@ class Tally:
     def _declared_duration(self, frame: Frame, mover: int | None) -> float | None:
         values = [frame.info.get("duration")]
         if values[0] is None and frame.infos is not None:
-            # The infos of those who did not just move may be left over from earlier turns.
-            infos = frame.infos if mover is None else [frame.infos[mover]]
-            present = [i for i, view in zip(infos, frame.views, strict=False) if view is not None]
-            values = [info.get("duration") for info in (present or infos)]
+            # The info of an agent that did not just move may be left over from an earlier step.
+            moved = (
+                [i for i, view in enumerate(frame.views) if view is not None] if mover is None else [mover]
+            )
+            values = [frame.infos[slot].get("duration") for slot in moved]
         durations = {_finite(value, "info['duration']") for value in values if value is not None}
         if len(durations) > 1 or min(durations, default=0) < 0:
             raise SourceError(

@@ -89,7 +89,7 @@ class TeamEnv(gym.Env):
             seed = None
         raise ValueError(
             f"{_MAX_EPISODES_WITHOUT_A_LEARNER} episodes in a row ended before any of "
-            f"{list(self.team_spec.agents)} could act. Check `learners`, and that reset() clears the last end."
+            f"{list(self.team_spec.agents)} could act. Check `learners`, and that reset() starts afresh."
         )
 
     def step(self, action: Any) -> Transition:
@@ -107,7 +107,7 @@ class TeamEnv(gym.Env):
 
     def _let_others_play(self) -> None:
         moves = 0
-        while not (self._team.over or self._team.has_a_say()):
+        while self._team.needs_others_to_move():
             moves += 1
             if moves > _MAX_MOVES_WITHOUT_A_LEARNER:
                 raise ValueError(
@@ -142,9 +142,9 @@ def _reader_for(env: Any) -> Reader:
     if isinstance(env, type) or not (hasattr(env, "reset") and hasattr(env, "step")):
         hint = " Call it to build the environment." if callable(env) else ""
         raise TypeError(f"TeamEnv takes an environment with reset() and step(), not {env!r:.80}.{hint}")
-    if hasattr(env, "workers") or hasattr(env, "num_envs"):
+    if hasattr(env, "is_async") or (hasattr(env, "num_envs") and not hasattr(env, "possible_agents")):
         raise TypeError(
-            "This is a batch of environments. Wrap each one, as in DummyVectorEnv([lambda: TeamEnv(make())] * 8), "
+            "This is a batch of environments. Wrap each, as in DummyVectorEnv([lambda: TeamEnv(make())]), "
             "or use VmasVectorEnv or JaxMarlVectorEnv from tianshou_marl.data."
         )
     if type(env).__module__.startswith("jaxmarl."):
