@@ -1,0 +1,71 @@
+"""The installed Tianshou's trainer, one collect and its updates at a time.
+
+Left to itself it resets the environments when it starts, rounds each collect's updates without carrying
+the remainder, and cannot pause. Here an epoch is one round, whose sizes are set just before it.
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import tianshou.trainer as stock
+from tianshou.utils import LazyLogger, MovAvg
+
+from tianshou_marl._compat import GENERATION
+from tianshou_marl._compat._trainer import _NAMES_IN_2
+
+
+class _UpdateLog(LazyLogger):
+    def __init__(self) -> None:
+        super().__init__()
+        self.updates: list[Mapping[str, float]] = []
+
+    def log_update_data(self, data: dict[str, Any], step: int) -> None:
+        self.updates.append(data if GENERATION == 0 else data["metrics"])
+
+
+class RoundTrainer:
+    """``repeat`` is an on-policy learner's passes over each rollout, and None for an off-policy one."""
+
+    def __init__(self, policy: Any, collector: Any, batch_size: int | None, repeat: int | None) -> None:
+        self._log, self._on_policy = _UpdateLog(), repeat is not None
+        arguments = {
+            "train_collector": collector,
+            "test_collector": None,
+            "max_epoch": sys.maxsize,
+            "step_per_epoch": 1,
+            "step_per_collect": 1,
+            "episode_per_test": 1,
+            "batch_size": batch_size,
+            "logger": self._log,
+            "verbose": False,
+            "show_progress": False,
+            "test_in_train": False,
+            **({"repeat_per_collect": repeat} if self._on_policy else {}),
+        }
+        if GENERATION < 2:
+            kind = stock.OnpolicyTrainer if self._on_policy else stock.OffpolicyTrainer
+            self._trainer = kind(policy, **arguments)
+            # Tianshou 0.5 logs only moving averages, whose past a checkpoint does not hold.
+            self._trainer.stat = defaultdict(lambda: MovAvg(1))
+        else:
+            params = stock.OnPolicyTrainerParams if self._on_policy else stock.OffPolicyTrainerParams
+            self._trainer = policy.create_trainer(
+                params(**{_NAMES_IN_2.get(k, k): v for k, v in arguments.items()})
+            )
+
+    def run(self, steps: int, updates: int) -> list[Mapping[str, float]]:
+        """Collect, update, and give each update's metrics. An on-policy learner always updates once."""
+        sizes = {
+            "step_per_collect": steps,
+            **({} if self._on_policy else {"update_per_step": updates / steps}),
+        }
+        self._log.updates = []
+        if GENERATION < 2:
+            vars(self._trainer).update(sizes)
+            next(self._trainer)
+        else:
+            vars(self._trainer.params).update({_NAMES_IN_2[name]: size for name, size in sizes.items()})
+            self._trainer.execute_epoch()
+        return self._log.updates

@@ -1,0 +1,66 @@
+"""One greedy episode as a GIF."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tianshou.data import Batch
+
+from tianshou_marl.data import is_batched_name
+from tianshou_marl.policy import BasePolicy
+from tianshou_marl.run._files import replacing
+from tianshou_marl.trainer._envs import Environments
+from tianshou_marl.trainer._playing import acting_greedily
+from tianshou_marl.trainer._seeds import episode_seeds, seed_globals
+
+_MAX_FRAMES = 1000
+_MAX_SIDE = 800
+_USUAL_FPS, _MAX_FPS = 10, 50
+
+
+def record_gif(policy: BasePolicy, environments: Environments, seed: int, path: Path) -> None:
+    import imageio.v3 as imageio
+
+    if path.suffix.lower() != ".gif":
+        raise ValueError(f"gif must name a file that ends in .gif, not {str(path)!r}.")
+    seed_globals(seed)
+    with closing(_drawable(environments)) as envs, acting_greedily(policy):
+        envs.seed(episode_seeds(seed, 1, training=False))
+        (obs, info), state, is_over = envs.reset(), None, False
+        frames = [_frame(envs)]
+        while not is_over and len(frames) < _MAX_FRAMES:
+            result = policy(Batch(obs=obs, info=info), state)
+            obs, _, terminated, truncated, info = envs.step(np.asarray(result.act))
+            state, is_over = result.get("state", None), terminated[0] or truncated[0]
+            frames.append(_frame(envs))
+        fps = min(envs.metadata[0].get("render_fps") or _USUAL_FPS, _MAX_FPS)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        file.write(imageio.imwrite("<bytes>", frames, extension=".gif", duration=1000 / fps, loop=0))
+
+
+def _drawable(environments: Environments) -> Any:
+    if not is_batched_name(environments.env):
+        try:
+            return Environments(environments.env, {**environments.kwargs, "render_mode": "rgb_array"}).vector(
+                1
+            )
+        except TypeError as error:  # a function that takes no such argument may set it itself
+            if "render_mode" not in str(error):
+                raise
+    return environments.vector(1)
+
+
+def _frame(envs: Any) -> np.ndarray:
+    try:
+        frame = np.array(envs.render()[0])
+    except NotImplementedError:
+        frame = np.array(None)
+    if frame.ndim != 3:
+        raise ValueError(
+            "This environment's render() gives no picture, so there can be no GIF. Let the function that "
+            "builds it take render_mode, which will be 'rgb_array'."
+        )
+    stride = -(-max(frame.shape) // _MAX_SIDE)
+    return np.ascontiguousarray(frame[::stride, ::stride], np.uint8)

@@ -1,0 +1,137 @@
+"""All that decides a run: its code and its resolved settings."""
+
+import platform
+from collections.abc import Mapping
+from dataclasses import fields
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import tianshou_marl
+from tianshou_marl.net import AgentNet
+from tianshou_marl.policy import BasePolicy, MAPPOPolicy
+from tianshou_marl.run import Run, Weights
+from tianshou_marl.run._folder import CONFIG, FORMAT, check_format
+from tianshou_marl.run._keys import SECTIONS, did_you_mean, flatten, nest
+from tianshou_marl.run._settings import ReplaySettings, RolloutSettings, Settings
+from tianshou_marl.run._weights import read_weights
+from tianshou_marl.run._yaml import plain, read_yaml
+from tianshou_marl.spec import TeamSpec
+from tianshou_marl.trainer._code import Code
+from tianshou_marl.trainer._envs import Environments
+from tianshou_marl.trainer._menu import Menu
+from tianshou_marl.trainer._seeds import derive_seed, seed_globals
+
+_NOT_SETTINGS = ("format", "versions", *(field.name for field in fields(Code)))
+_LIBRARIES = ("tianshou", "torch", "numpy", "gymnasium", "pettingzoo")
+
+
+def versions() -> dict[str, str]:
+    ours = {"tianshou_marl": tianshou_marl.__version__, "python": platform.python_version()}
+    return {**ours, **{name: version(name) for name in _LIBRARIES}}
+
+
+def settings_in(config: Mapping[str, Any]) -> dict[str, Any]:
+    return flatten({key: value for key, value in config.items() if key not in _NOT_SETTINGS})
+
+
+class Recipe:
+    def __init__(self, code: Code, menu: Menu, given: Mapping[str, Any], spec: TeamSpec) -> None:
+        self.code, self.spec, self._menu = code, spec, menu
+        self._values = values = menu.complete(given, spec)
+        self._sections = {name: nest(values).get(name, {}) for name in SECTIONS}
+        self.settings = Settings(**_fields_of(Settings, values))
+        if 0 < values.get("eps_steps", 0) < 1:  # in steps, so that extending the run does not raise ε again
+            values["eps_steps"] = round(values["eps_steps"] * self.settings.steps)
+        self.learning: ReplaySettings | RolloutSettings = menu.family(**_fields_of(menu.family, values))
+        if isinstance(self.learning, ReplaySettings) and self.settings.batch_size is None:
+            raise ValueError("A Q-learner needs a batch_size. null is for actor-critics.")
+        if isinstance(self.learning, RolloutSettings) and self.settings.step_per_collect < self.settings.envs:
+            raise ValueError(
+                f"A rollout of step_per_collect={self.settings.step_per_collect} has less than a step for "
+                f"each of {self.settings.envs} environments. Raise it, or lower envs."
+            )
+
+    @classmethod
+    def for_new_run(cls, code: Code, config: Any, settings: Mapping[str, Any]) -> "Recipe":
+        """``settings`` come before those in the file ``config``, and those before the defaults."""
+        from_file = {} if config is None else read_yaml(config)
+        check_format(from_file, config)
+        code = code.completed_by(from_file, config)
+        if code.algorithm is None or code.env is None:
+            raise ValueError("Name an algorithm and an environment, as in `train qmix predator-prey`.")
+        menu = Menu(code)
+        given = menu.check({**settings_in(from_file), **flatten(settings)})
+        if given.get("init_from") and menu.networks.get("model") is AgentNet:
+            design = starting_weights(given["init_from"]).agent_net or {}
+            given = {**menu.check(flatten({"model": design})), **given}
+        spec = Environments(code.env, nest(given).get("env_kwargs", {})).probe()
+        return cls(code, menu, given, spec)
+
+    @classmethod
+    def of_run(cls, run: Run, code: Code, spec: TeamSpec, **changes: Any) -> "Recipe":
+        code = code.completed_by(run.config, run.path / CONFIG)
+        menu = Menu(code)
+        changes = {key: value for key, value in changes.items() if value is not None}
+        return cls(code, menu, menu.check({**settings_in(run.config), **changes}), spec)
+
+    @property
+    def environments(self) -> Environments:
+        assert self.code.env is not None
+        return Environments(self.code.env, self._sections["env_kwargs"])
+
+    def config(self) -> dict[str, Any]:
+        head = {"format": FORMAT, "versions": versions(), **self.code.names(), "env_kwargs": {}}
+        return plain({**head, **nest(self._values)}, "The config")
+
+    def build_policy(self) -> BasePolicy:
+        seed_globals(derive_seed(self.settings.seed, "weights"))
+        menu, settings = self._menu, self.settings
+        arguments = dict(self._sections["policy"])
+        for name in menu.passed_networks(self._values):
+            options = self._sections[name]
+            if name == "critic":
+                like_model = {
+                    k: v for k, v in getattr(arguments.get("model"), "options", {}).items() if k != "dueling"
+                }
+                options = {**like_model, "use_state": issubclass(menu.policy_class, MAPPOPolicy), **options}
+            arguments[name] = menu.networks[name](self.spec, **options)
+        if settings.optim is not None:
+            rate = {} if settings.lr is None else {"lr": settings.lr}
+            arguments["optim"] = partial(_optimizer(settings.optim), **rate, **self._sections["optim_kwargs"])
+        elif self._sections["optim_kwargs"]:
+            raise ValueError("optim_kwargs needs an optimiser's name beside it, such as optim: Adam.")
+        elif settings.lr is not None:
+            arguments["lr"] = settings.lr
+        if settings.device != "cpu":
+            arguments["device"] = _device(settings.device)
+        return menu.policy_class(self.spec, **arguments)
+
+
+def starting_weights(source: str) -> Weights:
+    return read_weights(Path(source)) if Path(source).is_file() else Run(source).weights("best")
+
+
+def _fields_of(cls: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {field.name: values[field.name] for field in fields(cls)}
+
+
+def _optimizer(name: str) -> type[torch.optim.Optimizer]:
+    known = {
+        key: value
+        for key, value in vars(torch.optim).items()
+        if isinstance(value, type) and issubclass(value, torch.optim.Optimizer)
+    }
+    if name not in known:
+        raise ValueError(f"torch.optim has no optimiser {name!r}.{did_you_mean(name, known)}")
+    return known[name]
+
+
+def _device(name: str) -> torch.device:
+    try:
+        return torch.device(name)
+    except RuntimeError:
+        raise ValueError(f"There is no device {name!r}. Use cpu, cuda, or one GPU such as cuda:1.") from None
