@@ -4,6 +4,7 @@ from tianshou_marl.net._agent import AgentNet, CriticNet
 from tianshou_marl.net._joint import CounterfactualQNet, JointQNet, StateValueNet
 from tianshou_marl.net._mixers import CentralMixer, Mixer, QMixer, QPLEXMixer
 from tianshou_marl.net._packing import Packing
+from tianshou_marl.net._paths import reference_path
 from tianshou_marl.net._recurrence import AgentOutput
 
 __all__ = [
@@ -18,4 +19,5 @@ __all__ = [
     "QMixer",
     "QPLEXMixer",
     "StateValueNet",
+    "reference_path",
 ]

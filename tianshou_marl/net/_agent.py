@@ -13,6 +13,7 @@ from tianshou_marl._trees import map_leaves
 from tianshou_marl.net._cores import CORES
 from tianshou_marl.net._encoders import make_encoder
 from tianshou_marl.net._packing import Packing
+from tianshou_marl.net._paths import is_stock, kernels_allowed, kernels_take
 from tianshou_marl.net._recurrence import AgentOutput, Observation, unroll_stepwise, zero_absent
 from tianshou_marl.spec import TeamSpec
 
@@ -69,14 +70,31 @@ class _Branch(nn.Module):
         packing: Packing | None,
         members: slice = slice(None),
     ) -> AgentOutput:
-        embedded = self.embedding(self.encoder(obs["obs"]), obs["last_action"], members)
-        if self.state_embedding is not None:
-            embedded = embedded + self.state_embedding(obs["global_state"]).unsqueeze(1)
+        view = self.encoder(obs["obs"])
+        shared = None if self.state_embedding is None else self.state_embedding(obs["global_state"])
+        if kernels_allowed() and self._is_stock() and kernels_take((view, shared, memory, self.head.weight)):
+            from tianshou_marl.net._fused import _agents
+
+            given = view, shared, obs["last_action"], obs["alive"], memory, packing
+            weights = _agents.weights_of(self, members)
+            if _agents.fits(weights, *given):
+                return _agents.unroll(weights, *given)
+
+        embedded = self.embedding(view, obs["last_action"], members)
+        if shared is not None:
+            embedded = embedded + shared.unsqueeze(1)
         features, memory = self.core.unroll(embedded.relu(), obs["alive"], memory, packing)
         values = self.head(features)
         if self.value_head is not None:
             values = self.value_head(features) + values - values.mean(-1, keepdim=True)
         return AgentOutput(zero_absent(values, obs["alive"]), memory, features)
+
+    def _is_stock(self) -> bool:
+        return (
+            is_stock(self.embedding, _Embedding)
+            and is_stock(self.core, *CORES.values())
+            and all(is_stock(head, nn.Linear) for head in (self.head, self.value_head) if head is not None)
+        )
 
 
 class TeamNet(nn.Module):

@@ -9,6 +9,7 @@ from tianshou_marl._checks import check_count
 from tianshou_marl.net._agent import EncoderChoice
 from tianshou_marl.net._encoders import make_encoder
 from tianshou_marl.net._layers import mlp
+from tianshou_marl.net._paths import is_stock, kernels_allowed, kernels_take
 from tianshou_marl.spec import TeamSpec
 
 
@@ -69,9 +70,28 @@ class QMixer(Mixer):
         self.b2 = mlp(self.state_size, embed_size, 1)
 
     def mix(self, q_BN: Tensor, state_BS: Tensor) -> Tensor:
+        if kernels_allowed() and kernels_take((q_BN, state_BS)) and (layers := self._stock_layers()):
+            from tianshou_marl.net._fused._mixing import Mix, fits
+
+            inputs = q_BN, state_BS, *(layer.weight for layer in layers), *(layer.bias for layer in layers)
+            if kernels_take(inputs) and fits(*inputs):
+                return Mix.apply(*inputs)
+
         w1_BNE = self.w1(state_BS).abs().unflatten(-1, (self.n_agents, -1))
         hidden_BE = nn.functional.elu((q_BN.unsqueeze(-1) * w1_BNE).sum(1) + self.b1(state_BS))
         return (hidden_BE * self.w2(state_BS).abs()).sum(-1) + self.b2(state_BS).squeeze(-1)
+
+    def _stock_layers(self) -> list[nn.Module]:
+        """The linear layers in the kernel's order, or none if any part has been changed."""
+        nets = self.w1, self.w2, self.b2
+        if not all(is_stock(net, nn.Sequential) and len(net) == 3 for net in nets):
+            return []
+        first, middle, last = zip(*nets, strict=True)
+        layers = [*first, self.b1, *last]
+        stock = all(is_stock(each, nn.Linear) for each in layers) and all(
+            is_stock(each, nn.ReLU) for each in middle
+        )
+        return layers if stock else []
 
 
 class CentralMixer(Mixer):

@@ -1,0 +1,48 @@
+"""Compiling a kernel with numba, and keeping the result on disk."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba import types
+
+#: Matrices whose rows may lie any distance apart, but whose columns must be adjacent to be loaded.
+Out = types.Array(types.float32, 2, "A")
+In = types.Array(types.float32, 2, "A", readonly=True)
+Integers = types.Array(types.int64, 1, "A", readonly=True)
+Flags = types.Array(types.boolean, 1, "A", readonly=True)
+
+# numba notices a change only in a kernel's own file, and not in what the kernel calls.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_VERSION = hashlib.sha256(_SOURCES).hexdigest()[:12]
+
+# No fastmath: it lets the compiler assume that there is no NaN.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(*arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Compile a function that Python calls, for arguments of these types alone."""
+
+    def compile_now(function: Callable[..., Any]) -> Callable[..., Any]:
+        function.__qualname__ += f"_{_VERSION}"
+        try:
+            return numba.njit([arguments], cache=True, **_OPTIONS)(function)
+        except (RuntimeError, OSError):  # There is nowhere to write the cache, or the disk is full.
+            return numba.njit([arguments], **_OPTIONS)(function)
+
+    return compile_now
+
+
+def subroutine(*arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Compile a function that only kernels call, when the first of them is compiled. They cache it."""
+
+    def compile_later(function: Callable[..., Any]) -> Callable[..., Any]:
+        dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+        # Otherwise numba would compile it again for each layout of its arrays.
+        typed = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda *call: typed(arguments, {})
+        return dispatcher
+
+    return compile_later
