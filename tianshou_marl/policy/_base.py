@@ -295,7 +295,7 @@ class BasePolicy(HostPolicy):
             shape = state_dict.get(prefix + name, parameter).shape
             if shape != parameter.shape:
                 raise RuntimeError(
-                    f"The saved {name} has shape {list(shape)} and this policy's has {list(parameter.shape)}. "
+                    f"The saved {name} has shape {list(shape)}, not {list(parameter.shape)}. "
                     "Build the policy for the same environment and with the same networks as the saved one."
                 )
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)

@@ -37,7 +37,7 @@ class IPPOPolicy(ActorCritic):
         self.eps_clip, self.advantage_normalization = eps_clip, advantage_normalization
 
     def _beyond_death(self, value: Tensor, alive: Tensor) -> tuple[Tensor, Tensor]:
-        """The team's return outlasts an agent; ending it there would teach agents never to spend themselves."""
+        """The team's return outlasts an agent. Cut there, it would teach agents not to give their lives."""
         if self.reward == "own":
             return super()._beyond_death(value, alive)
         of_the_living = torch.where(alive, value, 0).sum(-1, keepdim=True) / alive.sum(

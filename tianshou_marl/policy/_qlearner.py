@@ -168,8 +168,8 @@ class QLearner(BasePolicy, OffPolicyHost):
             metrics = dict(zip(named, torch.stack(list(named.values())).tolist(), strict=True))
         if not metrics["q_max"] <= self.max_q:
             raise DivergenceError(
-                f"Q reached {metrics['q_max']:g}, past max_q={self.max_q:g}, so update {self.updates + 1} was "
-                "not applied. Lower lr or discount_factor, update the target more slowly, or set "
+                f"Q reached {metrics['q_max']:g}, past max_q={self.max_q:g}, so this update was not applied. "
+                "Lower lr or discount_factor, update the target more slowly, or set "
                 "reward_normalization=True. If returns really are this large, raise max_q."
             )
         metrics["grad_norm"] = self.descend(loss)
@@ -257,8 +257,9 @@ class QLearner(BasePolicy, OffPolicyHost):
     # Looking inside
 
     def targets(self, batch: Batch) -> Tensor:
-        """What `learn` would fit the trained rows of a processed batch to, in the order of its rows."""
-        return self._targets(batch, self._viewer(batch))[0]
+        """What `learn` would fit the trained rows of a processed batch to, sequence after sequence."""
+        by_sequence = np.argsort(batch.packing.sequence[batch.trained], kind="stable")
+        return self._targets(batch, self._viewer(batch))[0][by_sequence]
 
     def joint_q(self, obs: Any, act: Any, state: Any = None) -> Tensor:
         """The team's Q of any joint actions.

@@ -7,7 +7,10 @@ import numpy as np
 
 from tianshou_marl._checks import check_count, check_number
 from tianshou_marl._compat._trainer import run_trainer
+from tianshou_marl.data import TeamReplayBuffer
+from tianshou_marl.data._capacity import check_rows_fit
 from tianshou_marl.policy import ActorCritic, QLearner
+from tianshou_marl.spec import TeamSpec
 
 
 def offpolicy_trainer(
@@ -87,4 +90,9 @@ def onpolicy_trainer(
 
 
 def _run(**arguments: Any) -> dict[str, Any]:
+    spec, buffer = getattr(arguments["policy"], "spec", None), arguments["train_collector"].buffer
+    if isinstance(spec, TeamSpec) and not isinstance(buffer, TeamReplayBuffer):  # which checks for itself
+        check_rows_fit(
+            buffer.maxsize, spec.step_bytes, " TeamReplayBuffer stores each observation only once."
+        )
     return run_trainer(**arguments)
