@@ -295,8 +295,9 @@ def test_foreign_damaged_and_newer_files_are_refused(tmp_path):
     before = buffer[:]
     with pytest.raises(ValueError, match="buffer of those sizes"):
         buffer.load_state_dict(TeamReplayBuffer(30, 2).state_dict())
-    with pytest.raises(ValueError, match="damaged"):
-        buffer.load_state_dict({**buffer.state_dict(), "lengths": [1, 1]})
+    for lengths in ([1, 1], [5, 10**12], None):
+        with pytest.raises(ValueError, match="damaged"):
+            buffer.load_state_dict({**buffer.state_dict(), "lengths": lengths})
     assert_same(buffer[:], before)
 
 
