@@ -55,19 +55,21 @@ class ViewCodec:
     def __init__(self, spaces: Sequence[Space], noun: str = "observation") -> None:
         self._spaces, self._noun = tuple(spaces), noun
         self.fields, self._leaves = _lay_out(self._spaces)
-        first = self._spaces[0]
-        alike = all(space.kind == "box" and space.shape == self.fields[0].shape for space in self._spaces)
-        self._stacked_shape = (len(self._spaces), *first.shape) if alike else None
+        first = self._leaves[0]
+        is_one_box = len(first) == 1 and first[0].space.kind == "box" and len(first[0].path) <= 1
+        self._shared_leaf = first[0] if is_one_box and all(own == first for own in self._leaves) else None
 
     def encode(self, views: Sequence[Any]) -> Arrays:
         """Fresh ``[N, ...]`` arrays for one view per space. The slot of a ``None`` stays zero."""
-        if self._stacked_shape is not None:
+        if self._shared_leaf is not None:
             # Equal vectors take one call. Whatever is amiss, the general path finds it and names it.
+            path, shape = self._shared_leaf.path, self.fields[0].shape
             try:
-                stacked = np.array(views, np.float32)
-                if stacked.shape == self._stacked_shape and _all_finite(stacked):
+                rows = [np.zeros(shape) if v is None else v[path[0]] if path else v for v in views]
+                stacked = np.array(rows, np.float32)
+                if stacked.shape[1:] == shape == self._shared_leaf.space.shape and _all_finite(stacked):
                     return stacked
-            except (TypeError, ValueError):
+            except (LookupError, TypeError, ValueError):
                 pass
         out = {field.name: np.zeros((len(views), *field.shape), field.dtype) for field in self.fields}
         for slot, view in enumerate(views):

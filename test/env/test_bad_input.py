@@ -104,6 +104,24 @@ def test_a_bad_state_offers_the_joined_observations():
         TeamEnv(raw).reset()
 
 
+def test_a_state_that_fails_is_named_and_can_be_done_without():
+    raw = Scripted({}, {"truncated": "ab"})
+    raw.state = lambda: np.concatenate([vec(1) for _ in raw.agents])
+    env = TeamEnv(raw)
+    env.reset()
+    with pytest.raises(ValueError, match=r"step 1, state\(\) raised.*env.agents may be empty"):
+        env.step([0, 0])
+    raw.state = lambda: 1 / 0
+    assert TeamEnv(raw, global_state="observations").reset()[0]["global_state"].shape == (4,)
+
+
+def test_dicts_built_after_the_agents_were_removed():
+    env = TeamEnv(Scripted({}, {"obs": {}}))
+    env.reset()
+    with pytest.warns(UserWarning, match="before emptying env.agents"):
+        assert env.step([0, 0])[2]
+
+
 def test_an_agent_that_was_not_announced():
     raw = Scripted({})
     env = TeamEnv(raw)

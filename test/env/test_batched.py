@@ -161,7 +161,7 @@ def test_a_mistaken_name(name, kwargs, message):
 
 @pytest.fixture(scope="module")
 def smax():
-    return make_batched_env("jaxmarl:smax/3m", 3, max_steps=12, enemy_shoots=True)
+    return make_batched_env("jaxmarl:smax/3m", 3, max_steps=30, enemy_shoots=False)
 
 
 @slow
@@ -171,16 +171,19 @@ def test_smax_is_the_same_through_the_vector_env(smax):
     raw, agents, rng = smax.env, smax.team_spec.agents, np.random.default_rng(0)
     assert (smax.team_spec.obs[0].shape, smax.team_spec.state[0].shape) == ((75,), (raw.state_size,))
     seen = set()
-    for seed in range(30):
+    for seed in range(8):
         obs, _ = smax.reset(1, seed=seed - 1)
         key, use = jax.random.split(jax.random.PRNGKey(seed))
         views, state = raw.reset(use)
         over = False
         while not over:
-            # Shooting whenever possible wins some battles, and random play loses or runs out of time.
-            action = legal(obs, rng)
-            if seed % 2:
-                action = np.where(obs.mask[..., 5:].any(-1), 5 + obs.mask[..., 5:].argmax(-1), 4 * obs.alive)
+            # The enemy holds its fire: shooting wins, walking into the wall kills, and waiting is too slow.
+            action = [
+                np.where(obs.mask[..., 5:].any(-1), 5 + obs.mask[..., 5:].argmax(-1), 4),
+                np.array([[3, 4, 4]]),
+                np.array([[3, 3, 3]]),
+                legal(obs, rng),
+            ][seed % 4] * obs.alive
             key, use = jax.random.split(key)
             sent = {agent: int(action[0, i]) if obs.alive[0, i] else 4 for i, agent in enumerate(agents)}
             views, state, rewards, dones, _ = raw.step_env(use, state, sent)

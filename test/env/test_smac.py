@@ -84,6 +84,15 @@ def test_the_limit_truncates_unless_the_battle_is_decided(battle, order, outcome
     assert fight(TeamEnv(Skirmish(**battle)), order) == outcome
 
 
+@pytest.mark.parametrize("is_limit", [T, F])
+def test_an_environment_can_say_whether_it_was_the_limit(is_limit):
+    class Telling(Skirmish):
+        def step(self, actions):
+            return *super().step(actions)[:2], {"episode_limit": is_limit and self.t == 4}
+
+    assert fight(TeamEnv(Telling()), STOP) == (4, not is_limit, is_limit, 0)
+
+
 def test_smaclites_five_values_with_getters_under_a_wrapper():
     class Lite(gym.Env):
         def __init__(self):

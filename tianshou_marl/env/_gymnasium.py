@@ -14,8 +14,8 @@ __all__ = ["GymnasiumReader"]
 class GymnasiumReader(Reader):
     """An environment is a team when its observation and action spaces are Tuples of one length."""
 
-    def __init__(self, env: Any) -> None:
-        super().__init__(env)
+    def __init__(self, env: Any, wants_state: bool) -> None:
+        super().__init__(env, wants_state)
         views, moves = _per_agent(env.observation_space), _per_agent(env.action_space)
         self._is_team = bool(views) and len(views) == len(moves)
         if not self._is_team:

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from tianshou_marl._actions import ActionCodec
-from tianshou_marl._views import Arrays, ViewCodec
+from tianshou_marl._views import Arrays, BadView, ViewCodec
 from tianshou_marl.env._options import TeamOptions, kind_of
 from tianshou_marl.env._source import Roster
 from tianshou_marl.env._spaces import describe_actions, describe_view, team_observation_space
@@ -84,7 +84,14 @@ class Layout:
     def global_state(self, obs: Arrays, own_state: Callable[[], Any]) -> Arrays:
         """Fresh arrays for the global state that goes with the learners' ``obs``."""
         if self._own_state is not None:
-            return self._own_state.encode_one(0, own_state())
+            try:
+                state = own_state()
+            except Exception as error:
+                raise BadView(
+                    f"state() raised {error!r}. It must work after every step, the last included, when "
+                    "env.agents may be empty."
+                ) from error
+            return self._own_state.encode_one(0, state)
         if self.options.global_state == "none":
             return np.zeros(1, np.float32)
         if isinstance(obs, dict):

@@ -1,5 +1,6 @@
 """Readers for PettingZoo's parallel and turn-based APIs."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,8 +12,8 @@ _NO_INFO: Mapping[Any, Any] = {}
 
 
 class _PettingZooReader(Reader):
-    def __init__(self, env: Any) -> None:
-        super().__init__(env)
+    def __init__(self, env: Any, wants_state: bool) -> None:
+        super().__init__(env, wants_state)
         ids = getattr(env, "possible_agents", None)
         if ids is None or not len(ids):
             self._reset_env(None, None)
@@ -89,6 +90,12 @@ class ParallelReader(_PettingZooReader):
         paid = [rewards.get(agent, 0.0) for agent in self._ids]
         if self._playing:
             return Frame(self._views(observations, self._playing), *self._split(infos), paid)
+        if not (terminations or truncations):
+            warnings.warn(
+                "The episode ended with empty terminations and truncations, so it counts as terminated and "
+                "its last rewards may be missing. Build step()'s dicts before emptying env.agents.",
+                stacklevel=2,
+            )
         # Some environments go on reporting the dead. Those took no part in this step, unlike a newcomer.
         last = [a for a in self._ids if a in before or (a in observations and a not in observed_before)]
         cut = [
@@ -133,8 +140,8 @@ def _five_dicts(result: Any) -> Any:
 class TurnReader(_PettingZooReader):
     """One agent moves at a time. Rewards count when they are given, whoever's turn it is."""
 
-    def __init__(self, env: Any) -> None:
-        super().__init__(env)
+    def __init__(self, env: Any, wants_state: bool) -> None:
+        super().__init__(env, wants_state)
         if self.roster.max_episode_steps:
             # The limit may count cycles, in each of which every agent has a turn.
             self.roster.max_episode_steps *= len(self._ids)

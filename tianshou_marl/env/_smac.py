@@ -15,11 +15,11 @@ __all__ = ["SmacReader"]
 class SmacReader(Reader):
     """Data comes from getters, and ``step`` gives SMAC's three values or Gymnasium's five."""
 
-    def __init__(self, env: Any) -> None:
-        super().__init__(env)
+    def __init__(self, env: Any, wants_state: bool) -> None:
+        super().__init__(env, wants_state)
         core = self._core = env if hasattr(type(env), "get_obs") else unwrap(env)
         declared = core.get_env_info() if hasattr(core, "get_env_info") else {}
-        has_state = hasattr(core, "get_state")
+        has_state = wants_state and hasattr(core, "get_state")
         sizes = [declared.get(key) for key in ("n_agents", "n_actions", "obs_shape", "state_shape")]
         # Asking spares a reset, which launches StarCraft. But only a value shows an image's dtype.
         if all(isinstance(size, int | np.integer) for size in sizes):
@@ -59,7 +59,7 @@ class SmacReader(Reader):
         return self._core.get_state()
 
     def is_terminal(self) -> bool:
-        return self._won or all(self._dead)
+        return self._said_to_be_real or all(self._dead)
 
     def _masks(self, n: int) -> Any:
         if hasattr(self._core, "get_avail_actions"):
@@ -83,6 +83,8 @@ class SmacReader(Reader):
             else:
                 self._could_idle[i] = bool(mask[0])
         info = info if isinstance(info, Mapping) else {}
-        self._won = bool(info.get("battle_won"))
+        won = bool(info.get("battle_won"))
+        # PyMARL's games mark a real end that falls on the limit with episode_limit=False.
+        self._said_to_be_real = won or info.get("episode_limit") is False
         infos = per_agent_infos({**info, "action_mask": masks}, agents)
-        return Frame(views, {"win": float(self._won), **info}, infos, rewards)
+        return Frame(views, {"win": float(won), **info}, infos, rewards)

@@ -54,8 +54,8 @@ class Reader(ABC):
 
     roster: Roster
 
-    def __init__(self, env: Any) -> None:
-        self.env = env
+    def __init__(self, env: Any, wants_state: bool) -> None:
+        self.env, self._wants_state = env, wants_state
         self._reset_takes_seed = _accepts(env.reset, seed=0)
 
     @abstractmethod
@@ -84,7 +84,7 @@ class Reader(ABC):
         """The space of ``state()``, or ``None``. It costs a reset only if the space is not declared."""
         owner = self.env if hasattr(type(self.env), "state") else unwrap(self.env)
         method = getattr(owner, "state", None)
-        if not _accepts(method) or _lacks_state(owner):
+        if not (self._wants_state and _accepts(method)) or _lacks_state(owner):
             return None
         assert method is not None
         self._state: Callable[[], Any] = method

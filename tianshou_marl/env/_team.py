@@ -148,7 +148,7 @@ class Team:
             state = layout.global_state(obs, self._state)
         except BadView as error:
             remedy = "Or do without it: TeamEnv(env, global_state='observations')."
-            raise ValueError(f"At step {self.step}, {error} {remedy}") from None
+            raise ValueError(f"At step {self.step}, {error} {remedy}") from error.__cause__
         choices.update(self.frame, views, self._last_action, self.step, self.over)
         self._awaits_action = not self.over
         return {

@@ -64,7 +64,9 @@ class TeamEnv(gym.Env):
             team_reward, learners, others, time_limit, is_terminal, metrics, global_state, channels_first
         )
         self.env = env
-        self._reader = _reader_for(env)
+        if isinstance(env, turn_based_aec_to_parallel_wrapper):
+            env = env.aec_env
+        self._reader = _reader_for(env)(env, global_state == "auto")
         self._layout = Layout(self._reader.roster, self._options)
         self._team = Team(self._layout, self._reader.state, self._is_terminal)
         self.team_spec = self._layout.spec
@@ -131,7 +133,7 @@ class TeamEnv(gym.Env):
         return f"<TeamEnv {self.env}>"
 
 
-def _reader_for(env: Any) -> Reader:
+def _reader_for(env: Any) -> type[Reader]:
     core = unwrap(env)
     if isinstance(core, TeamEnv):
         raise TypeError(
@@ -153,19 +155,17 @@ def _reader_for(env: Any) -> Reader:
         raise TypeError(
             f"TeamEnv takes the place of Tianshou's {type(env).__name__}: give it the env inside."
         )
-    if isinstance(env, turn_based_aec_to_parallel_wrapper):
-        return TurnReader(env.aec_env)
     if isinstance(env, AECEnv) or (hasattr(env, "agent_iter") and hasattr(env, "observe")):
-        return TurnReader(env)
+        return TurnReader
     by_agent = hasattr(env, "possible_agents") or callable(getattr(env, "action_space", None))
     if by_agent and family(getattr(env, "action_space", None)) in (None, "Dict"):
-        return ParallelReader(env)
+        return ParallelReader
     for layer in (env, core):
         has_masks = hasattr(layer, "get_avail_actions") or hasattr(layer, "get_avail_agent_actions")
         if has_masks and hasattr(layer, "get_obs"):
-            return SmacReader(env)
+            return SmacReader
     if all(getattr(env, name, None) is not None for name in ("observation_space", "action_space")):
-        return GymnasiumReader(env)
+        return GymnasiumReader
     raise TypeError(
         f"TeamEnv cannot tell which API {type(env).__name__} speaks. It needs possible_agents with "
         "observation_space(agent) and action_space(agent) (PettingZoo), observation_space and action_space "

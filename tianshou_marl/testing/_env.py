@@ -57,7 +57,7 @@ def check_env(
     if min(episodes, max_steps) < 1:
         raise ValueError(f"episodes and max_steps must be positive, not {episodes} and {max_steps}.")
     is_ours = isinstance(env, str | type) or (callable(env) and not hasattr(env, "step"))
-    team_env = make_env(env if is_ours else lambda **_: env, **kwargs)
+    team_env = make_env(env if is_ours else lambda: env, **kwargs)
     player, cause = _Player(team_env, max_steps), None
     try:
         with warnings.catch_warnings():
