@@ -1,0 +1,29 @@
+"""tianshou-marl export"""
+
+from tianshou_marl.cli._parser import Parser
+from tianshou_marl.run import Run
+
+
+def main(arguments: list[str]) -> None:
+    parser = Parser("export", "Write a run's agents to one file. It needs no environment.")
+    parser.add_argument("folder", metavar="DIR", help="a run folder")
+    parser.add_argument(
+        "--out",
+        required=True,
+        metavar="FILE",
+        help="a name that ends in .onnx gives ONNX; any other gives safetensors, for deploy.load_agents",
+    )
+    parser.add_argument("--weights", choices=("best", "latest"), default="best", help="default: best")
+    parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+    args = parser.parse_args(arguments)
+    weights = Run(args.folder).weights(args.weights)
+    if weights.agent_net is None:
+        raise ValueError(
+            f"{args.folder} acts through code of its author's own, which a folder does not hold. If that "
+            "is only an encoder, call deploy.save_agents on the policy that tianshou_marl.load_policy gives."
+        )
+
+    from tianshou_marl.deploy import save_agents
+
+    path = save_agents(weights.agents(), args.out, overwrite=args.overwrite)
+    print(f"Wrote {path} from the {args.weights} weights, those of step {weights.env_step:,}.")

@@ -1,0 +1,94 @@
+"""One member of a trained team, running on its own."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tianshou_marl._actions import mask_in
+from tianshou_marl._codec import AgentCodec
+from tianshou_marl._trees import map_leaves
+from tianshou_marl.functional import masked_argmax
+from tianshou_marl.net import AgentNet, reference_path
+
+
+class Agent:
+    """Acts on its own observation, and keeps its own memory and last action.
+
+    In training an agent's memory advanced once for each step of its team. To keep it so, make exactly
+    one call per team step: `act`, or else `hold`, `watch` or `leave` when it has no decision to make.
+    A call that raises changes nothing.
+    """
+
+    def __init__(self, model: AgentNet, slot: int) -> None:
+        self.name = model.spec.agents[slot]
+        self._spec, self._slot = model.spec, slot
+        self._branch, self._members = model.branch_of(slot)
+        self.reset()
+
+    def __repr__(self) -> str:
+        return f"<Agent {self.name!r}>"
+
+    def reset(self) -> None:
+        """Begin a new episode."""
+        self._memory: Tensor | None = None
+        self._last_action = -1
+
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        """The best allowed action, in the environment's own space.
+
+        Args:
+            observation: what the environment gave this agent.
+            mask: the allowed actions; by default those of the observation's own mask, or else all.
+        """
+        allowed = self._codec.mask(observation, mask)
+        self._last_action = int(masked_argmax(self._advance(observation), torch.from_numpy(allowed)))
+        return self._codec.action(self._last_action)
+
+    def hold(self, observation: Any, mask: Any = None) -> Any:
+        """Take a step on which the environment says ``active: False``, and give the action being held.
+
+        That is the last action or, if there is none or the mask forbids it, the first allowed one.
+        """
+        spaces = self._spec.observation_spaces
+        raw = mask_in(observation, spaces[self._slot] if spaces else None) if mask is None else mask
+        allowed = self._codec.mask(observation, raw) if raw is None or _allows_any(raw) else None
+        self._advance(observation)
+        if allowed is None:
+            self._last_action = max(self._last_action, 0)
+        elif self._last_action < 0 or not allowed[self._last_action]:
+            self._last_action = int(allowed.argmax())
+        return self._codec.action(self._last_action)
+
+    def watch(self, observation: Any) -> None:
+        """Take in what this agent sees on a teammate's turn in a turn-based game."""
+        self._advance(observation)
+
+    def leave(self) -> None:
+        """Drop out of the game. An agent that returns has no memory, but knows what it did last."""
+        self._memory = None
+
+    @cached_property
+    def _codec(self) -> AgentCodec:
+        # Each codec lays out the whole team, which is wasted on the agents that a program never runs.
+        return AgentCodec(self._spec, self._slot)
+
+    @torch.no_grad()
+    @reference_path()  # A program's first step must not wait for a compiler.
+    def _advance(self, observation: Any) -> Tensor:
+        """Move the memory on by one step, and give the value of each action."""
+        own = {"obs": self._codec.observation(observation), "last_action": self._last_action, "alive": True}
+        team_of_one = map_leaves(lambda leaf: torch.from_numpy(np.asarray(leaf)[None, None]), own)
+        values, self._memory, _ = self._branch(team_of_one, self._memory, None, self._members)
+        return values[0, 0]
+
+
+def _allows_any(mask: Any) -> bool:
+    """A compound action, with a mask for each of its choices, needs something allowed in each."""
+    if isinstance(mask, Mapping):
+        mask = list(mask.values())
+    nested = isinstance(mask, tuple | list) and any(np.ndim(part) for part in mask)
+    return all(np.any(part) for part in (mask if nested else [mask]))

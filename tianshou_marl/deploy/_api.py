@@ -1,0 +1,61 @@
+"""Saving a team and loading it."""
+
+import os
+from pathlib import Path
+
+from torch import nn
+
+from tianshou_marl.deploy import _file, _network, _onnx
+from tianshou_marl.deploy._agent import Agent
+from tianshou_marl.net._agent import EncoderChoice
+from tianshou_marl.run._files import replacing
+
+
+def save_agents(source: nn.Module, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+    """Write a team's agents to one file, without the mixer, critic or optimiser.
+
+    Args:
+        source: a policy, or its `AgentNet`.
+        path: a name that ends in ``.onnx`` gives ONNX; any other gives safetensors, for `load_agents`.
+        overwrite: replace the file if it exists.
+    """
+    path = Path(path)
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Name a file, such as {path / 'agents.safetensors'}.")
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists. Choose another name, or pass --overwrite (overwrite=True).")
+    try:
+        model = _network.plain_copy(_network.agent_net_of(source))
+        if path.suffix.lower() == ".onnx":
+            content = _onnx.to_bytes(model)
+        else:
+            content = _file.to_bytes(_network.describe(model), _network.weights_of(model))
+    except ValueError as error:
+        raise ValueError(f"Cannot export these agents: {str(error).rstrip('.')}.") from error
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        file.write(content)
+    return path
+
+
+def load_agents(path: str | os.PathLike[str], *, encoder: EncoderChoice = None) -> dict[str, Agent]:
+    """The agents of an exported file, by name, on the CPU and ready for an episode. No code is run from it.
+
+    Args:
+        path: a file from ``tianshou-marl export`` or `save_agents`.
+        encoder: only if the agents have an encoder of your own: what `AgentNet` was given, newly built.
+    """
+    path = Path(path)
+    if path.is_dir():
+        raise IsADirectoryError(
+            f"{path} is a folder. If it is a run, export it first: tianshou-marl export {path} --out FILE"
+        )
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"There is no file {path}. Write one with `tianshou-marl export` or save_agents."
+        )
+    try:
+        model = _network.rebuild(*_file.read(path), encoder)
+    except ValueError as error:
+        raise ValueError(f"Cannot load {path}: {str(error).rstrip('.')}.") from error
+    return {name: Agent(model, slot) for slot, name in enumerate(model.spec.agents)}

@@ -1,0 +1,123 @@
+"""An `AgentNet` as plain data and tensors, and back."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from tianshou_marl._codec import AgentCodec
+from tianshou_marl.net import AgentNet
+from tianshou_marl.net._agent import EncoderChoice
+from tianshou_marl.spec import TeamSpec
+
+_OPTION_TYPES = {
+    "hidden_size": int,
+    "core": str,
+    "dueling": bool,
+    "sharing": str,
+    "use_last_action": bool,
+    "use_agent_id": bool,
+}
+_MAX_OBSERVATION_BYTES = 256 * 2**20
+
+
+def agent_net_of(source: Any) -> AgentNet:
+    """The agents' network of a policy, or the network itself."""
+    model = source if isinstance(source, AgentNet) else getattr(source, "model", source)
+    if type(model) is not AgentNet:
+        raise TypeError(
+            f"Only an AgentNet's agents can be exported, and this is a {type(model).__name__}. "
+            "A file holds no code, so a model of your own cannot be rebuilt from one. Move your layers into "
+            "AgentNet(spec, encoder=...), or save model.state_dict() and load it into your own class."
+        )
+    return model
+
+
+def describe(model: AgentNet) -> dict[str, Any]:
+    """All but the weights, fit for JSON. An encoder of the user's own is only named, for messages."""
+    options = {name: kind(model.options[name]) for name, kind in _OPTION_TYPES.items()}
+    encoder = model.options["encoder"]
+    choices = encoder.values() if isinstance(encoder, Mapping) else [encoder]
+    own = [type(choice).__name__ for choice in choices if isinstance(choice, nn.Module)]
+    built_in = dict(encoder) if isinstance(encoder, Mapping) else encoder
+    network = {**options, "encoder": None if own else built_in}
+    return {"spec": model.spec.to_dict(), "network": network, "own_encoders": own}
+
+
+def weights_of(model: nn.Module) -> dict[str, Tensor]:
+    return {name: tensor.cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
+
+
+def plain_copy(model: AgentNet) -> AgentNet:
+    """The network as loading would give it, which also shows that it can be loaded."""
+    description = describe(model)
+    encoder = model.options["encoder"] if description["own_encoders"] else None
+    rebuilt = rebuild(description, weights_of(model), encoder)
+    if list(map(type, rebuilt.modules())) != list(map(type, model.modules())):
+        raise ValueError(
+            "its layers were replaced after it was built. Give layers of your own as AgentNet(encoder=...)"
+        )
+    return rebuilt
+
+
+def rebuild(description: Any, weights: dict[str, Tensor], encoder: EncoderChoice = None) -> AgentNet:
+    """In evaluation mode, on the CPU. A ``ValueError`` gives a clause for the caller's sentence."""
+    spec, options = _read(description, encoder)
+    _check_size(spec, options, weights)
+    try:
+        # The meta device allocates nothing, so a size is not believed until the weights bear it out.
+        with torch.device("meta" if encoder is None else "cpu"), torch.random.fork_rng(devices=[]):
+            model = AgentNet(spec, **options)
+    except (TypeError, RuntimeError) as error:
+        raise ValueError(f"its network cannot be built ({error!s:.200})") from error
+    _check_weights(model.state_dict(), weights, encoder is not None)
+    model.load_state_dict(weights, assign=True)
+    for name, parameter in model.named_parameters():
+        if not parameter.isfinite().all():
+            raise ValueError(f"the weight {name!r} is not finite, so training diverged. Use earlier weights")
+    return model.cpu().eval().requires_grad_(False)
+
+
+def _read(description: Any, encoder: EncoderChoice) -> tuple[TeamSpec, dict[str, Any]]:
+    if not isinstance(description, dict) or description.keys() != {"spec", "network", "own_encoders"}:
+        raise ValueError("it does not describe a team and a network. Export it again")
+    spec, options, own = (
+        TeamSpec.from_dict(description["spec"]),
+        description["network"],
+        description["own_encoders"],
+    )
+    known = isinstance(options, dict) and options.keys() == {*_OPTION_TYPES, "encoder"}
+    if not known or any(type(options[name]) is not kind for name, kind in _OPTION_TYPES.items()):
+        raise ValueError(f"it describes an unknown network, {options!r:.200}. Export it again")
+    if own and encoder is None:
+        raise ValueError(
+            f"the agents have an encoder of your own, {own!r:.200}, and a file holds no code. Pass what "
+            "AgentNet was given, newly built: load_agents(path, encoder=...)"
+        )
+    if encoder is not None and not own:
+        raise ValueError("the agents have built-in encoders. Leave out the encoder argument")
+    return spec, options if encoder is None else {**options, "encoder": copy.deepcopy(encoder)}
+
+
+def _check_size(spec: TeamSpec, options: dict[str, Any], weights: dict[str, Tensor]) -> None:
+    """Bounds that hold for any such network, and make it cheap to build one for the exact comparison."""
+    branches = {"none": spec.n_agents, "group": len(set(spec.groups))}.get(options["sharing"], 1)
+    hidden, held = options["hidden_size"], sum(tensor.numel() for tensor in weights.values())
+    if branches > len(weights) or branches * hidden * (hidden + spec.n_actions) > held:
+        raise ValueError(f"it describes a network far larger than its {held:,} weights. Export it again")
+    if sum(field.nbytes for field in spec.obs) > _MAX_OBSERVATION_BYTES:
+        raise ValueError(f"one agent's observation would take over {_MAX_OBSERVATION_BYTES // 2**20} MiB")
+    AgentCodec(spec, 0)  # Raises if the agents' own spaces do not give the spec's fields.
+
+
+def _check_weights(expected: Mapping[str, Tensor], weights: dict[str, Tensor], own_encoder: bool) -> None:
+    def form(tensor: Tensor | None) -> str:
+        return "absent" if tensor is None else f"{tensor.dtype} {list(tensor.shape)}"
+
+    for name in sorted(expected.keys() | weights.keys()):
+        found, wanted = form(weights.get(name)), form(expected.get(name))
+        if found != wanted:
+            remedy = "Pass an encoder of the same design" if own_encoder else "Export an unaltered AgentNet"
+            raise ValueError(f"the weight {name!r:.200} is {found}, where {wanted} is expected. {remedy}")
