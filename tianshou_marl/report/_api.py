@@ -1,0 +1,71 @@
+"""From run folders to numbers, or to a page."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from itertools import groupby
+from pathlib import Path
+
+from tianshou_marl._file_names import file_name
+from tianshou_marl.report import _figures, _page
+from tianshou_marl.report._groups import Axis, Group, gather
+from tianshou_marl.report._results import Result, result_of
+from tianshou_marl.run._files import replacing
+
+Folder = str | os.PathLike[str]
+
+_AXES: dict[str, Axis] = {"steps": "env_step", "time": "wall_time"}
+
+
+def compare(folders: Folder | Iterable[Folder], *, metric: str = "test_return") -> list[Result]:
+    """One `Result` for each task, algorithm and set of settings. A run that is left out gets a warning.
+
+    Args:
+        folders: runs, or folders with runs anywhere under them.
+        metric: a column of the evaluation rows, such as ``"test_win"``.
+    """
+    return [result_of(group) for group in _groups(folders, metric)[0]]
+
+
+def write_report(
+    folders: Folder | Iterable[Folder], out: Folder = "report", *, metric: str = "test_return"
+) -> Path:
+    """Write one self-contained page, with its pictures beside it as PNGs, and give the page's path.
+
+    Args:
+        folders: runs, or folders with runs anywhere under them.
+        out: a folder for ``report.html``, or a name that ends in ``.html``. An earlier report is replaced.
+        metric: a column of the evaluation rows, such as ``"test_win"``.
+    """
+    path = Path(out) if Path(out).suffix.lower() in (".html", ".htm") else Path(out, "report.html")
+    _check_replaceable(path)
+    groups, left_out = _groups(folders, metric)
+    tasks = {task: list(own) for task, own in groupby(groups, lambda group: group.task)}
+    pens, sections, files = _figures.pens_for(groups), [], {}
+    for number, (task, own) in enumerate(tasks.items()):
+        pictures = {name: _figures.picture(own, axis, metric, pens) for name, axis in _AXES.items()}
+        files |= {f"{path.stem}-{file_name(task)}-{name}.png": png for name, png in pictures.items()}
+        sections.append(_page.section(number, own, pictures, pens))
+    runs = sum(len(group.trials) for group in groups)
+    files[path.name] = _page.page(sections, list(tasks), runs, metric, left_out).encode(errors="replace")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        with replacing(path.parent / name) as file:
+            file.write(content)
+    return path
+
+
+def _groups(folders: Folder | Iterable[Folder], metric: str) -> tuple[list[Group], list[str]]:
+    paths = [Path(folders)] if isinstance(folders, str | os.PathLike) else map(Path, folders)
+    groups, left_out = gather(paths, metric)
+    for reason in left_out:
+        warnings.warn(f"Left out: {reason}", stacklevel=3)
+    return groups, left_out
+
+
+def _check_replaceable(path: Path) -> None:
+    if path.exists():
+        opening = _page.OPENING.encode()
+        with path.open("rb") as file:
+            if file.read(len(opening)) != opening:
+                raise FileExistsError(f"{path} exists and is not an earlier report. Choose another --out.")
