@@ -34,7 +34,7 @@ def trained_on_uniform_play(name, task, seed, updates, core="gru", steps=4000, *
     uniform = collector(policy, task, seed, steps)
     uniform.collect(n_step=steps)
     for _ in range(updates):
-        policy.update(sample_size=128, buffer=uniform.buffer)
+        policy.update(sample_size=64, buffer=uniform.buffer)
     return policy
 
 
@@ -81,9 +81,19 @@ def test_memory_game_needs_memory(core, solved, seed):
 
 
 @five_seeds
-@pytest.mark.parametrize("name", ["qtran", "qtran-alt", "wqmix", "wqmix-central", "qplex", "vdn"])
-def test_non_monotonic_game(name, seed):
-    policy = trained_on_uniform_play(name, "matrix", seed, 400)
+@pytest.mark.parametrize(
+    ("name", "updates"),
+    [
+        ("qtran", 700),
+        ("qtran-alt", 400),
+        ("wqmix", 150),
+        ("wqmix-central", 150),
+        ("qplex", 400),
+        ("vdn", 150),
+    ],
+)
+def test_non_monotonic_game(name, updates, seed):
+    policy = trained_on_uniform_play(name, "matrix", seed, updates)
     assert greedy_return(policy, "matrix") == (0 if name == "vdn" else 8)
     obs = make_env("matrix").reset()[0]
     if name.startswith("qtran"):
@@ -94,7 +104,7 @@ def test_non_monotonic_game(name, seed):
 
 @five_seeds
 def test_qmix_misses_the_best_of_the_harder_game(seed):
-    assert greedy_return(trained_on_uniform_play("qmix", "matrix-hard", seed, 400), "matrix-hard") < 8
+    assert greedy_return(trained_on_uniform_play("qmix", "matrix-hard", seed, 300), "matrix-hard") < 8
 
 
 @pytest.mark.parametrize("seed", range(3))

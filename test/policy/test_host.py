@@ -150,7 +150,7 @@ def test_worker_processes_give_the_same_update(kind):
         return weights_of(policy)
 
     if kind is ShmemVectorEnv and GENERATION == 1:
-        with pytest.raises(ValueError, match="ShmemVectorEnv.*use SubprocVectorEnv"):
+        with pytest.raises(ValueError, match=r"ShmemVectorEnv.*use SubprocVectorEnv"):
             learned(kind)
     else:
         assert torch.equal(learned(kind), learned(DummyVectorEnv))
@@ -174,7 +174,7 @@ def test_the_async_collector():
         collector.collect(n_step=20)
         assert policy.update(4, collector.buffer)["loss"] > 0
     else:  # a documented limit: it has no room for one action per agent
-        with pytest.raises(ValueError, match="broadcast|shape"):
+        with pytest.raises(ValueError, match=r"broadcast|shape"):
             collector.collect(n_step=20)
 
 

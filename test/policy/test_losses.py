@@ -128,21 +128,23 @@ def test_weighted_qmix_with_alpha_one_fits_as_qmix_does():
     torch.testing.assert_close(weights_of(mixer_copy), weights_of(mixer))
 
 
-def test_qplex():
-    mixer = QPLEXMixer(SPEC, heads=1)
-    constant(mixer.weight, [-2.0, 1.0])
+@pytest.mark.parametrize("margin", [0, 1])
+def test_qplex(margin):
+    mixer = QPLEXMixer(SPEC, heads=2, min_weight=0.5, margin=margin)
+    constant(mixer.weight, [-1.5, 0.5])
     constant(mixer.bias, [1.0, 2.0])
-    constant(mixer.head_scales[0], [-12.0])
-    constant(mixer.agent_gates[0], [0.0, 0.0])
-    constant(mixer.action_gates[0], [0.0, 0.0])
-    # λ = 12 / 4 = 3. Now: (2 + 5 + 3) + (3 - 1) · 2 · (1 - 3) = 2. Next: 8 + 8 + 3 = 19.
+    for heads, value in [(mixer.head_scales, -6), (mixer.agent_gates, 0), (mixer.action_gates, 0)]:
+        heads.weights[-1].data.zero_()
+        heads.biases[-1].data.fill_(value)
+    error = 2 - 3 * margin - 19.5
+    # λ = 2 · 6 / 4 = 3. Now: (2 + 5 + 3) + (3 - 1) · 2 · (1 - 3) = 2. Next: 8 + 8 + 3 = 19.
     model = Table(TABLE)
     policy = QPLEXPolicy(SPEC, model=model, mixer=mixer, discount_factor=0.5, max_grad_norm=None)
     buffer = filled(policy, lambda: script(Episode([10, 0])), 2)
     buffer.act[0] = (0, 1)
-    assert policy.learn(processed(policy, buffer, [0]))["loss"] == pytest.approx((2 - 19.5) ** 2)
+    assert policy.learn(processed(policy, buffer, [0]))["loss"] == pytest.approx(error**2)
     # The advantage passes no gradient, so the agents get only 2 · error · w at their own actions.
-    assert model.table.grad[0].tolist() == [[-70, 0], [0, -35]]
+    assert model.table.grad[0].tolist() == [[4 * error, 0], [0, 2 * error]]
 
 
 class PayoffTable(nn.Module):
