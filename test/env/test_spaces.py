@@ -47,7 +47,7 @@ def seen(space, value, **options):
         (spaces.Discrete(3, start=-1), 0, [0, 1, 0]),
         (spaces.MultiBinary([2, 1]), [[0], [1]], [[0], [1]]),
         (spaces.MultiDiscrete([2, 3]), [1, 0], [0, 1, 1, 0, 0]),
-        (spaces.MultiDiscrete([[2], [2]], start=[[5], [1]]), [[5], [2]], [1, 0, 0, 1]),
+        (spaces.MultiDiscrete([[2], [2]]), [[0], [1]], [1, 0, 0, 1]),
         (
             spaces.Dict(z=spaces.Tuple([spaces.Discrete(2), box(1, 2)]), a=spaces.Dict({3: box(1)})),
             {"z": (1, [[7, 8]]), "a": {3: [9]}},
@@ -164,7 +164,6 @@ def test_the_spec_knows_the_size_of_an_observation():
     [
         (spaces.Discrete(4, start=10), 4, 3, 13),
         (spaces.MultiDiscrete([2, 3]), 6, 5, [1, 2]),
-        (spaces.MultiDiscrete([2, 3], start=[-1, 1]), 6, 1, [-1, 2]),
         (spaces.MultiBinary(3), 8, 6, [1, 1, 0]),
         (box(1, dtype=np.int64, low=-1, high=1), 3, 0, [-1]),
         (spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)]), 6, 3, (1, 0)),
@@ -179,6 +178,15 @@ def test_an_index_reaches_the_agent_in_its_own_space(space, count, index, action
     for received in (env.env.received[0]["a"], AgentCodec(env.team_spec, 0).action(index)):
         assert space.contains(received)
         np.testing.assert_equal(received, action)
+
+
+def test_multi_discrete_with_a_start():
+    space = spaces.MultiDiscrete([2, 3], start=[-1, 1])
+    assert seen(space, [-1, 3])[1].tolist() == [1, 0, 0, 0, 1]
+    env = TeamEnv(showing(box(1), vec(0), moves=space))
+    env.reset()
+    env.step([1])
+    assert env.env.received[0]["a"].tolist() == [-1, 2]
 
 
 @pytest.mark.parametrize(
