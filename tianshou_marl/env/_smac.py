@@ -20,11 +20,14 @@ class SmacReader(Reader):
         core = self._core = env if hasattr(type(env), "get_obs") else unwrap(env)
         declared = core.get_env_info() if hasattr(core, "get_env_info") else {}
         has_state = wants_state and hasattr(core, "get_state")
-        sizes = [declared.get(key) for key in ("n_agents", "n_actions", "obs_shape", "state_shape")]
+        sizes: list[Any] = [
+            declared.get(key) for key in ("n_agents", "n_actions", "obs_shape", "state_shape")
+        ]
         # Asking spares a reset, which launches StarCraft. But only a value shows an image's dtype.
         if all(isinstance(size, int | np.integer) for size in sizes):
             n, n_actions, width, state_width = sizes
-            views, moves = [space_around(np.zeros(width))] * n, [spaces.Discrete(n_actions)] * n
+            views = [space_around(np.zeros(width))] * n
+            moves: list[spaces.Space] = [spaces.Discrete(n_actions)] * n
             state_space = space_around(np.zeros(state_width)) if has_state else None
         else:
             self._reset_env(None, None)

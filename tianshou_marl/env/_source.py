@@ -151,12 +151,12 @@ def per_agent_infos(info: Mapping[Any, Any], agents: Sequence[str]) -> list[dict
         own = info.get(agent, info.get(i))
         infos.append(dict(own) if isinstance(own, Mapping) else {})
     for key in ("action_mask", "active"):
-        values = info.get(key)
+        values: Any = info.get(key)
         if values is None:
             continue
         if isinstance(values, Mapping):
             values = [values.get(agent, values.get(i)) for i, agent in enumerate(agents)]
-        elif not np.iterable(values):
+        elif not (isinstance(values, list | tuple) or np.ndim(values)):
             values = [values] * len(agents)
         if len(values) != len(agents):
             raise SourceError(

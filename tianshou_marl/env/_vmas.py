@@ -42,7 +42,7 @@ class VmasSimulator(Simulator):
             action_spaces=list(env.action_space.spaces),
             max_episode_steps=env.max_steps,
         )
-        self.seed([0], [np.random.default_rng().integers(2**32) if seed is None else seed])
+        self.seed([0], [int(np.random.default_rng().integers(2**32)) if seed is None else seed])
 
     @contextmanager
     def _own_randomness(self) -> Iterator[None]:
