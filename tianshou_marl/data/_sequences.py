@@ -8,15 +8,9 @@ from tianshou.data import Batch
 
 from tianshou_marl._trees import map_leaves
 from tianshou_marl.data._chunks import Spans
+from tianshou_marl.data._columns import as_batch
 from tianshou_marl.data._rows import TeamRows
 from tianshou_marl.net import Packing
-
-
-def as_batch(contents: dict[str, Any]) -> Batch:
-    """A ``Batch`` of exactly these values; its constructor would inspect and convert each of them."""
-    batch = Batch()
-    batch.__dict__.update({k: as_batch(v) if isinstance(v, dict) else v for k, v in contents.items()})
-    return batch
 
 
 def as_tensors(tree: Any, device: torch.device) -> Any:

@@ -12,7 +12,8 @@ from tianshou_marl._checks import check_choice, check_count, check_number
 from tianshou_marl._compat._policy import OnPolicyHost
 from tianshou_marl._trees import map_leaves
 from tianshou_marl.data._chunks import whole_runs
-from tianshou_marl.data._sequences import as_batch, as_tensors, gather_sequences
+from tianshou_marl.data._columns import as_batch
+from tianshou_marl.data._sequences import as_tensors, gather_sequences
 from tianshou_marl.functional import gae, masked_argmax, masked_mean
 from tianshou_marl.net import AgentNet, CriticNet, Packing
 from tianshou_marl.net._agent import Sharing, is_recurrent

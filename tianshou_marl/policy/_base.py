@@ -19,8 +19,9 @@ from tianshou_marl._checks import check_number
 from tianshou_marl._compat._policy import HostPolicy
 from tianshou_marl._compat._stats import update_result
 from tianshou_marl._trees import map_leaves
+from tianshou_marl.data._columns import as_batch
 from tianshou_marl.data._rows import TeamRows
-from tianshou_marl.data._sequences import as_batch, as_tensors
+from tianshou_marl.data._sequences import as_tensors
 from tianshou_marl.functional import masked_argmax
 from tianshou_marl.net import AgentNet, AgentOutput, Packing
 from tianshou_marl.net._agent import unroll

@@ -8,8 +8,8 @@ from tianshou.data import Batch
 from torch import Tensor, nn
 
 from tianshou_marl._trees import map_leaves
+from tianshou_marl.data._columns import as_batch
 from tianshou_marl.data._rows import TeamRows
-from tianshou_marl.data._sequences import as_batch
 from tianshou_marl.spec import Field, TeamSpec
 
 # The model's inputs and outputs are its own affair, so only the number of agents means anything.

@@ -8,8 +8,8 @@ from gymnasium.spaces import Discrete
 from tianshou.data import Batch, ReplayBuffer
 from torch import Tensor, nn
 
+from tianshou_marl.data._columns import as_batch
 from tianshou_marl.data._rows import TeamRows
-from tianshou_marl.data._sequences import as_batch
 from tianshou_marl.functional import masked_argmax
 from tianshou_marl.net import AgentOutput, Packing
 from tianshou_marl.net._recurrence import Observation

@@ -8,7 +8,7 @@ import torch
 from tianshou.data import Batch
 
 from tianshou_marl._trees import map_leaves
-from tianshou_marl.data._sequences import as_batch
+from tianshou_marl.data._columns import as_batch
 from tianshou_marl.net import Packing
 from tianshou_marl.net._recurrence import Observation
 
