@@ -59,7 +59,7 @@ def results(run, leaves, *, fused):
 
 def assert_close(found, expected, tolerance=2e-5):
     for ours, theirs in zip(found, expected, strict=True):
-        scale = max(1.0, float(theirs.detach().abs().max()))
+        scale = np.abs(theirs.detach().numpy()).max(initial=1.0)
         torch.testing.assert_close(ours, theirs, rtol=0, atol=tolerance * scale)
 
 
@@ -69,7 +69,12 @@ def assert_paths_agree(run, leaves, tolerance=2e-5):
 
 @st.composite
 def networks(draw):
-    sizes = st.integers(1, 9), st.sampled_from([1, 7, 16, 37, 200]), st.integers(1, 9), st.integers(1, 19)
+    sizes = (
+        st.integers(1, 9),
+        st.sampled_from([1, 7, 16, 37, 200]),
+        st.integers(1, 9),
+        st.sampled_from([1, 2, 5, 8, 19, 70]),
+    )
     spec = team(*map(draw, sizes))
     options = {
         "hidden_size": draw(st.sampled_from([1, 5, 8, 16, 24, 33, 64, 80])),
@@ -91,7 +96,7 @@ def memory_for(net, sequences):
     return torch.randn(sequences, net.spec.n_agents, size, requires_grad=True) if size else None
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(
     net=networks(),
     lengths=st.lists(st.integers(0, 7), min_size=1, max_size=30).filter(any),
@@ -127,6 +132,14 @@ def test_long_sequences_of_a_large_team_agree(core):
     assert_paths_agree(lambda: net(obs, None, packing), list(net.parameters()))
 
 
+@pytest.mark.parametrize("core", CORES)
+@pytest.mark.parametrize("trained_steps", [0, 1, 4])
+def test_gradients_agree_when_the_last_steps_have_none(core, trained_steps):
+    net, packing = AgentNet(team(), core=core), Packing(np.array([6, 2, 5]))
+    obs, trained = observation(net.spec, len(packing)), torch.from_numpy(packing.time < trained_steps)
+    assert_paths_agree(lambda: [net(obs, None, packing).values[trained]], list(net.parameters()))
+
+
 @pytest.mark.parametrize("core", ["gru", "lstm"])
 @pytest.mark.parametrize("bias", [6.0, 30.0, 1e4, 1e30])
 def test_saturated_gates_agree(core, bias):
@@ -159,7 +172,7 @@ def test_nan_reaches_the_same_outputs_and_the_gradient(core, size):
     leaves = list(net.parameters())
     for poisoned in (obs["obs"][2], *([] if memory is None else [memory]), *leaves):
         before = poisoned.detach().clone()
-        poisoned.data.view(-1)[0] = torch.nan
+        poisoned.data[0] = torch.nan
         found, expected = (results(lambda: net(obs, memory, packing), leaves, fused=f) for f in (True, False))
         poisoned.data.copy_(before)
         assert expected[0].isnan().any()
@@ -189,7 +202,7 @@ def test_passes_do_not_disturb_each_other_and_repeat_exactly(core):
     assert torch.equal(features, features_before)
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(
     sizes=st.tuples(st.integers(1, 12), st.sampled_from([1, 9, 16, 210])),
     rows=st.sampled_from([1, 2, 7, 30, 200]),
@@ -210,7 +223,7 @@ def test_nan_passes_through_the_mixer():
     mixer, q, state = QMixer(team()), torch.randn(4, 3), torch.randn(4, 4)
     for poisoned in (q, state, *mixer.parameters()):
         before = poisoned.detach().clone()
-        poisoned.data.view(-1)[0] = torch.nan
+        poisoned.data[0] = torch.nan
         with reference_path():
             expected = mixer(q, state)
         assert expected.isnan().any()

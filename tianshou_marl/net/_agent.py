@@ -1,7 +1,10 @@
 """The networks that run once per agent: utilities or action logits, and values."""
 
 import copy
+import functools
+import importlib
 from collections.abc import Mapping
+from types import ModuleType
 from typing import Any, Literal
 
 import numpy as np
@@ -10,8 +13,8 @@ from torch import Tensor, nn
 
 from tianshou_marl._checks import check_choice, check_count
 from tianshou_marl._trees import map_leaves
-from tianshou_marl.net._cores import CORES
-from tianshou_marl.net._encoders import make_encoder
+from tianshou_marl.net._cores import CORES, MLPCore
+from tianshou_marl.net._encoders import FlatEncoder, make_encoder
 from tianshou_marl.net._packing import Packing
 from tianshou_marl.net._paths import is_stock, kernels_allowed, kernels_take
 from tianshou_marl.net._recurrence import AgentOutput, Observation, unroll_stepwise, zero_absent
@@ -73,12 +76,11 @@ class _Branch(nn.Module):
         view = self.encoder(obs["obs"])
         shared = None if self.state_embedding is None else self.state_embedding(obs["global_state"])
         if kernels_allowed() and self._is_stock() and kernels_take((view, shared, memory, self.head.weight)):
-            from tianshou_marl.net._fused import _agents
+            from tianshou_marl.net._fused._agents import unroll
 
             given = view, shared, obs["last_action"], obs["alive"], memory, packing
-            weights = _agents.weights_of(self, members)
-            if _agents.fits(weights, *given):
-                return _agents.unroll(weights, *given)
+            if output := unroll(*self._kernel_weights(members), *given):
+                return output
 
         embedded = self.embedding(view, obs["last_action"], members)
         if shared is not None:
@@ -90,11 +92,37 @@ class _Branch(nn.Module):
         return AgentOutput(zero_absent(values, obs["alive"]), memory, features)
 
     def _is_stock(self) -> bool:
+        layers = self._modules  # faster than attributes, which matters when acting
         return (
-            is_stock(self.embedding, _Embedding)
-            and is_stock(self.core, *CORES.values())
-            and all(is_stock(head, nn.Linear) for head in (self.head, self.value_head) if head is not None)
+            is_stock(layers["embedding"], _Embedding)
+            and is_stock(layers["core"], *CORES.values())
+            and is_stock(layers["head"], nn.Linear)
+            and (layers.get("value_head") is None or is_stock(layers["value_head"], nn.Linear))
         )
+
+    def _kernel_weights(self, members: slice) -> tuple[list[Any], list[Tensor]]:
+        """The parameters in the kernels' order, with None for any that is absent, and the value head's."""
+        embedding, core, value_head = self.embedding, self.core, self.value_head
+        ids = None if embedding.agent_id is None else embedding.agent_id[members]
+        weights = [embedding.weight, embedding.bias, embedding.last_action, ids]
+        if isinstance(core, MLPCore):
+            weights += [core.weight, core.bias, None, None]
+        else:
+            weights += [core.weight_ih, core.bias_ih, core.weight_hh, core.bias_hh]
+        weights += [self.head.weight, self.head.bias]
+        return weights, [] if value_head is None else [value_head.weight, value_head.bias]
+
+    def _step_arrays(self, *arrays: Any) -> tuple[np.ndarray, np.ndarray | None] | None:
+        encoder: Any = self._modules["encoder"]
+        if is_stock(self, _Branch) and self._is_stock() and is_stock(encoder, FlatEncoder):
+            return None if encoder.field.kind == "image" else _acting().step(self, *arrays)
+        return None
+
+
+@functools.cache
+def _acting() -> ModuleType:
+    """Imported on first use, since it loads numba."""
+    return importlib.import_module("tianshou_marl.net._fused._acting")
 
 
 class TeamNet(nn.Module):
@@ -262,6 +290,34 @@ def unroll(net: nn.Module, obs: Observation, memory: Tensor | None, packing: Pac
     if isinstance(net, TeamNet):
         return net(obs, memory, packing)
     return unroll_stepwise(net, obs, memory, packing if is_recurrent(net) else None)
+
+
+def step_arrays(
+    net: nn.Module, obs: Observation, memory: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray | None] | None:
+    """One step's values and memory without PyTorch, or None if ``net`` needs it: then use `unroll`."""
+    if not (kernels_allowed() and is_stock(net, AgentNet)):
+        return None
+    arrays = obs["obs"], obs["last_action"], obs["alive"]
+    if not all(type(each) is np.ndarray for each in arrays):
+        return None
+    team: Any = net
+    branches = team._modules["branches"]
+    if len(branches) == 1:
+        return next(iter(branches))._step_arrays(*arrays, memory)
+    outputs = [
+        branch._step_arrays(*(None if each is None else each[:, slots] for each in (*arrays, memory)))
+        for branch, slots in zip(branches, team.slots, strict=True)
+    ]
+    if not all(outputs):
+        return None
+    in_slot_order = np.argsort(np.concatenate(team.slots))
+    values, memories = zip(*outputs, strict=True)
+
+    def join(parts: tuple[np.ndarray, ...]) -> np.ndarray:
+        return np.concatenate(parts, axis=1).take(in_slot_order, axis=1)
+
+    return join(values), join(memories) if team.recurrent else None
 
 
 def sibling(net: nn.Module) -> nn.Module:

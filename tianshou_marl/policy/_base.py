@@ -24,7 +24,7 @@ from tianshou_marl.data._rows import TeamRows
 from tianshou_marl.data._sequences import as_tensors
 from tianshou_marl.functional import masked_argmax
 from tianshou_marl.net import AgentNet, AgentOutput, Packing
-from tianshou_marl.net._agent import unroll
+from tianshou_marl.net._agent import step_arrays, unroll
 from tianshou_marl.net._recurrence import Observation, zero_absent
 from tianshou_marl.policy._fit import check_network, check_observation, check_spec
 from tianshou_marl.policy._optimizers import OptimizerChoice, build_optimizers, build_schedulers, descend
@@ -129,16 +129,44 @@ class BasePolicy(HostPolicy):
             return self._respond(batch, state)
 
     def _respond(self, batch: Batch, state: Any) -> Batch:
-        act, logits, memory, extras = self._decide(self._team_tensors(batch.obs), state)
+        act, logits, memory, extras = self._choose(batch.obs, state)
         # A Batch, because the stock collectors do not reset a bare tensor between episodes.
         result = {"act": act, "logits": logits, "state": memory or None}
         return as_batch({**result, "policy": extras} if extras else result)
 
-    @torch.no_grad()
     def act(self, obs: Observation, memory: Any = None) -> tuple[np.ndarray, Memory | None, dict[str, Any]]:
         """`forward` on plain dicts of arrays: the actions, the new memory, and entries for the buffer."""
-        act, _, memory, extras = self._decide(self._team_tensors(obs), memory)
-        return act, memory or None, extras
+        decision = self._decide_on_arrays(obs, memory)
+        if decision is None:
+            with torch.no_grad():
+                decision = self._decide(self._team_tensors(obs), memory)
+        return decision.act, decision.memory or None, decision.extras
+
+    def _choose(self, obs: Any, memory: Any) -> Decision:
+        decision = None if torch.is_grad_enabled() else self._decide_on_arrays(obs, memory)
+        return decision or self._decide(self._team_tensors(obs), memory)
+
+    def _decide_on_arrays(self, obs: Any, memory: Any) -> Decision | None:
+        """This class's `_decide` without PyTorch's overhead, or None where that cannot be done."""
+        if type(self)._decide is not BasePolicy._decide:
+            return None
+        obs = obs if type(obs) is dict else map_leaves(lambda leaf: leaf, obs)
+        check_observation(obs, self.spec)
+        recalled = None
+        if memory is not None and "h" in memory:
+            recalled = memory["h"]
+            if not (isinstance(recalled, Tensor) and recalled.is_cpu and type(obs["step"]) is np.ndarray):
+                return None
+            recalled = recalled.numpy(force=True)
+            if not obs["step"].all():
+                recalled = np.where(obs["step"].reshape(-1, 1, 1) != 0, recalled, 0)
+        output = step_arrays(self.model, obs, recalled)
+        if output is None:
+            return None
+        utilities, carried = output
+        act = np.where(obs["mask"], utilities, -np.inf).argmax(-1)
+        kept = {} if carried is None else {"h": torch.from_numpy(carried)}
+        return Decision(act, torch.from_numpy(utilities), kept, {})
 
     def _team_tensors(self, obs: Any) -> dict[str, Any]:
         obs = map_leaves(lambda leaf: leaf, obs)
@@ -215,12 +243,14 @@ class BasePolicy(HostPolicy):
     @contextmanager
     def _learning(self) -> Iterator[None]:
         was_training, self.updating = self.training, True
-        self.train()
+        if not (was_training and self.model.training):  # Each switch visits every module.
+            self.train()
         try:
             yield
         finally:
             self.updating = False
-            self.train(was_training)
+            if not was_training:
+                self.train(False)
 
     def _rows(self, buffer: ReplayBuffer) -> TeamRows:
         store = TeamRows(buffer)

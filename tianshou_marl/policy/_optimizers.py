@@ -10,6 +10,9 @@ from torch.optim import Optimizer
 
 OptimizerChoice = Optimizer | Callable[[Iterable[nn.Parameter]], Optimizer] | None
 
+# As in clip_grad_norm_, which also passes over the gradients when there is nothing to clip.
+_CLIP_EPSILON = 1e-6
+
 
 class DivergenceError(RuntimeError):
     """Training has blown up. It is raised before the optimiser's step, so the weights are unchanged."""
@@ -66,15 +69,21 @@ def descend(
     for optimizer in optimizers:
         optimizer.zero_grad()
     loss.backward()
-    limit = math.inf if max_grad_norm is None else max_grad_norm
-    norms = [nn.utils.clip_grad_norm_(parameters, limit, foreach=True) for parameters in parameter_sets]
-    value, *sizes = torch.stack([loss.detach(), *norms]).tolist()
+    gradient_sets = [[p.grad for p in parameters if p.grad is not None] for parameters in parameter_sets]
+    value, *sizes = torch.stack([loss.detach(), *(_norm(each, loss) for each in gradient_sets)]).tolist()
     norm = math.hypot(*sizes)
     if not math.isfinite(value + norm):
         raise DivergenceError(
             f"The loss is {value:g} and its gradient's norm {norm:g}, so this update was not applied. "
             "Look for NaN or huge values in the observations and rewards, or lower lr."
         )
+    for gradients, size in zip(gradient_sets, sizes, strict=True):
+        if gradients and max_grad_norm is not None and size + _CLIP_EPSILON > max_grad_norm:
+            torch._foreach_mul_(gradients, max_grad_norm / (size + _CLIP_EPSILON))
     for optimizer in optimizers:
         optimizer.step()
     return norm
+
+
+def _norm(gradients: list[Tensor], loss: Tensor) -> Tensor:
+    return torch.stack(torch._foreach_norm(gradients)).norm() if gradients else loss.new_zeros(())

@@ -10,13 +10,13 @@ from tianshou_marl.net._fused._vectors import VECTOR, fma, if_less
 _SMALLEST_NORMAL = 2.0**-126
 
 
-@subroutine(VECTOR, types.float32)
+@subroutine(VECTOR, types.float32, inline=True)
 def _clamp(x: Any, limit: float) -> Any:
     x = if_less(x, -limit, -limit, x)
     return if_less(limit, x, limit, x)
 
 
-@subroutine(VECTOR)
+@subroutine(VECTOR, inline=True)
 def tanh(x: Any) -> Any:
     """A minimax rational fit on [0, 8.8], whose error of 2e-8 is below float32's rounding.
 
@@ -29,33 +29,33 @@ def tanh(x: Any) -> Any:
     return _clamp(x * above / below, 1.0)
 
 
-@subroutine(VECTOR)
+@subroutine(VECTOR, inline=True)
 def sigmoid(x: Any) -> Any:
     return fma(tanh(x * 0.5), 0.5, 0.5)
 
 
-@subroutine(VECTOR)
+@subroutine(VECTOR, inline=True)
 def elu(x: Any) -> Any:
     half = tanh(x * 0.5)
     return if_less(x, 0.0, (half + half) / (1.0 - half), x)
 
 
-@subroutine(VECTOR)
+@subroutine(VECTOR, inline=True)
 def relu(x: Any) -> Any:
     return if_less(x, 0.0, 0.0, x)
 
 
-@subroutine(VECTOR, VECTOR)
+@subroutine(VECTOR, VECTOR, inline=True)
 def through_relu(output: Any, gradient: Any) -> Any:
     """The gradient before a ReLU, from its ``output`` and the ``gradient`` after it."""
     return if_less(output, _SMALLEST_NORMAL, 0.0, gradient)
 
 
-@subroutine(VECTOR)
+@subroutine(VECTOR, inline=True)
 def magnitude(x: Any) -> Any:
     return if_less(x, 0.0, 0.0 - x, x)
 
 
-@subroutine(VECTOR, VECTOR)
+@subroutine(VECTOR, VECTOR, inline=True)
 def through_magnitude(x: Any, gradient: Any) -> Any:
     return if_less(x, 0.0, 0.0 - gradient, if_less(0.0, x, gradient, 0.0))

@@ -15,25 +15,15 @@ from tianshou_marl.net._packing import Packing
 from tianshou_marl.net._recurrence import AgentOutput
 
 _STATE_PARTS = {MLP: 1, GRU: 1, LSTM: 2}
-_TAPE_PARTS = {MLP: 2, GRU: 5, LSTM: 5}
 
 
-def weights_of(branch: Any, members: slice) -> Weights:
-    """A branch's parameters as the kernels name them, with None for those that it lacks."""
-    embedding, core, head = branch.embedding, branch.core, branch.head
-    ids = None if embedding.agent_id is None else embedding.agent_id[members]
-    if isinstance(core, nn.Linear):
-        of_core = core.weight, core.bias, None, None
-    else:
-        of_core = core.weight_ih, core.bias_ih, core.weight_hh, core.bias_hh
-    of_head = [head.weight, head.bias]
-    if branch.value_head is not None:  # A dueling head is linear too.
-        of_value = branch.value_head.weight, branch.value_head.bias
-        of_head = [value + each - each.mean(0) for value, each in zip(of_value, of_head, strict=True)]
-    return Weights(embedding.weight, embedding.bias, embedding.last_action, ids, *of_core, *of_head)
+def with_value_head(weights: Weights, weight: Any, bias: Any) -> Weights:
+    """A dueling head is linear too, so it folds into one layer. For tensors and arrays alike."""
+    head, head_bias = weights.head, weights.head_bias
+    return weights._replace(head=weight + head - head.mean(0), head_bias=bias + head_bias - head_bias.mean())
 
 
-def fits(
+def _fits(
     weights: Weights,
     view: Tensor,
     shared: Tensor | None,
@@ -61,15 +51,24 @@ def fits(
 
 
 def unroll(
-    weights: Weights,
+    parameters: list[Any],
+    value_head: list[Tensor],
     view: Tensor,
     shared: Tensor | None,
     last_action: Tensor,
     alive: Tensor,
     memory: Tensor | None,
     packing: Packing | None,
-) -> AgentOutput:
-    """Run the network on ``view`` [R, n, I]. ``shared`` [R, H] is added to each agent's embedding."""
+) -> AgentOutput | None:
+    """Run the network on ``view`` [R, n, I]. ``shared`` [R, H] is added to each agent's embedding.
+
+    Gives None for arguments that the kernels are not written for.
+    """
+    weights = Weights(*parameters)
+    if not _fits(weights, view, shared, last_action, alive, memory, packing):
+        return None
+    if value_head:
+        weights = with_value_head(weights, *value_head)
     (teams, agents), size = alive.shape, len(weights.embedding)
     core = len(weights.input) // size
     if core == MLP:
@@ -120,19 +119,19 @@ def _with_idle_units(weights: Weights, size: int) -> Weights:
     return Weights(**widened)
 
 
-def _matrix(values: Tensor | None) -> np.ndarray:
+def as_matrix(values: Tensor | None) -> np.ndarray:
     return np.empty((0, 0), np.float32) if values is None else array(values).reshape(-1, values.shape[-1])
 
 
 def _forward(layout: Any, facts: Any, inputs: Any, *, taping: bool) -> tuple[Tensor, Tensor, Tensor]:
     sizes, agents, sequences = layout
-    view, shared, memory, *matrices = map(_matrix, inputs)
+    view, shared, memory, *matrices = map(as_matrix, inputs)
     weights = Weights(*matrices)
     rows, lead, size = len(view), sequences * agents, len(weights.embedding)
     core = len(weights.input) // size
     states, values = empty(lead + rows, _STATE_PARTS[core] * size), empty(rows, len(weights.head))
     states[:lead] = memory if len(memory) else 0
-    tape = empty(rows if taping else 0, _TAPE_PARTS[core] * size)
+    tape = empty(rows if taping else 0, (2 if core == MLP else _unroll.TAPE_WIDTH) * size)
     _unroll.forward(weights, sizes, agents, view, shared, *facts, states, values, tape)
     values, states = (each.reshape(-1, agents, each.shape[1]) for each in (values, states))
     return torch.from_numpy(values), torch.from_numpy(states), torch.from_numpy(tape)
@@ -151,28 +150,39 @@ class _Unroll(torch.autograd.Function):
     def backward(ctx: Any, *outer: Tensor | None) -> tuple[Tensor | None, ...]:
         refuse_second_derivatives()
         (sizes, agents, sequences), saved = ctx.layout, ctx.saved_tensors
-        states, tape, view, shared, _, *matrices = map(_matrix, saved)
+        states, tape, view, shared, _, *matrices = map(as_matrix, saved)
         weights, wanted = Weights(*matrices), ctx.needs_input_grad[2:]
         rows, lead, size, outputs = len(view), sequences * agents, len(weights.embedding), len(weights.head)
-        d_values = np.zeros((rows, outputs), np.float32) if outer[0] is None else _matrix(outer[0])
-        d_states = _matrix(outer[1])
+        d_values = np.zeros((rows, outputs), np.float32) if outer[0] is None else as_matrix(outer[0])
+        d_states = as_matrix(outer[1])
 
         shapes = Weights(*(matrix.shape for matrix in weights))
-        shapes = shapes._replace(embedding=shapes.embedding[::-1], head_bias=(1, outputs + -outputs % LANES))
+        shapes = shapes._replace(embedding=shapes.embedding[::-1], input=shapes.input[::-1])
+        shapes = shapes._replace(head_bias=(1, outputs + -outputs % LANES))
         d = Weights(*map(_zeros, shapes))
         d_memory, d_shared = _zeros((lead or _unroll.BLOCK, states.shape[1])), _zeros(shared.shape)
         d_embedded = empty(rows if wanted[0] else 0, size)
+        if not (len(d_states) or wanted[0]):
+            sizes = _without_idle_steps(sizes, d_values.reshape(-1, agents * outputs))
         given = weights, sizes, agents, view, *ctx.facts, states, tape, d_values, d_states
         _unroll.backward(*given, d, d_memory, d_shared, d_embedded)
 
         if lead and len(d_states):
             d_memory += d_states[:lead]
-        d = d._replace(embedding=d.embedding.T, head_bias=d.head_bias[:, :outputs])
+        d = d._replace(embedding=d.embedding.T, input=d.input.T, head_bias=d.head_bias[:, :outputs])
         gradients = [torch.from_numpy(each) for each in (d_embedded, d_shared, d_memory, *d)]
         if wanted[0]:
             gradients[0] = gradients[0] @ torch.from_numpy(weights.embedding)
         results = zip(gradients, saved[2:], wanted, strict=True)
         return None, None, *(gradient.view(of.shape) if want else None for gradient, of, want in results)
+
+
+def _without_idle_steps(sizes: np.ndarray, d_values: np.ndarray) -> np.ndarray:
+    """Leave out the last steps for as long as they have no gradient, like those that only serve targets."""
+    steps, stop = len(sizes), len(d_values)
+    while steps and not d_values[stop - sizes[steps - 1] : stop].any():
+        steps, stop = steps - 1, stop - sizes[steps - 1]
+    return sizes[:steps]
 
 
 def _zeros(shape: tuple[int, ...]) -> np.ndarray:

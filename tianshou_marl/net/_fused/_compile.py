@@ -35,11 +35,11 @@ def kernel(*arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]
     return compile_now
 
 
-def subroutine(*arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def subroutine(*arguments: Any, inline: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Compile a function that only kernels call, when the first of them is compiled. They cache it."""
 
     def compile_later(function: Callable[..., Any]) -> Callable[..., Any]:
-        dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+        dispatcher = numba.njit(no_cpython_wrapper=True, forceinline=inline, **_OPTIONS)(function)
         # Otherwise numba would compile it again for each layout of its arrays.
         typed = dispatcher.get_call_template
         dispatcher.get_call_template = lambda *call: typed(arguments, {})

@@ -11,28 +11,54 @@ from numba import types
 
 from tianshou_marl.net._fused._activations import relu, through_relu
 from tianshou_marl.net._fused._compile import In, Out, kernel, subroutine
-from tianshou_marl.net._fused._tiles import TILE_COLUMNS, TILE_ROWS, narrow_tile, wide_tile
-from tianshou_marl.net._fused._vectors import LANES, load, splat, store, transpose_square
+from tianshou_marl.net._fused._tiles import DENSE_ROWS, dense_tile, sparse_tile
+from tianshou_marl.net._fused._vectors import LANES, load, nonzero_bits, splat, store, transpose_square
 
 _LINE = 16  # floats in a cache line
-# So many rows of the right operand stay in the cache while the left one passes by.
-_DEPTH = 192
+# A panel of the right operand with so many rows stays in the first cache, while so many of the left pass by.
+_DEPTH, _SPARSE_DEPTH, _HEIGHT = 192, 64, 96
 
 
 @kernel(Out, In, In, In)
 def multiply(out: Any, left: Any, right: Any, start: Any) -> None:
     """``out = start + left @ right``. ``start`` may be one row or ``out``; ``left`` may be a transpose."""
-    depth, width = left.shape[1], out.shape[1]
-    wide = width - width % TILE_COLUMNS
+    (height, width), depth = out.shape, left.shape[1]
     passes = -(-depth // _DEPTH)
     for i in range(passes):
         first, stop = depth * i // passes, depth * (i + 1) // passes
-        for row in range(0, len(out), TILE_ROWS):
-            for column in range(0, wide, TILE_COLUMNS):
-                wide_tile(out, left, right, start, row, column, first, stop)
-            for column in range(wide, width, LANES):
-                narrow_tile(out, left, right, start, row, column, first, stop)
+        for top in range(0, height, _HEIGHT):
+            column = taken = 0
+            while column < width:
+                for row in range(top, min(top + _HEIGHT, height), DENSE_ROWS):
+                    taken = dense_tile(out, left, right, start, row, column, first, stop - first)
+                column += taken
         start = out
+
+
+def _multiply_sparse(out: Any, left: Any, right: Any, start: Any) -> None:
+    """`multiply` that skips the zeros of ``left``, whose rows are readable up to a multiple of `LANES`."""
+    (height, width), depth = out.shape, left.shape[1]
+    terms = np.empty(_HEIGHT, np.int64)
+    for first in range(0, depth, _SPARSE_DEPTH):
+        count = min(_SPARSE_DEPTH, depth - first)
+        within = -1 if count == _SPARSE_DEPTH else (1 << count) - 1
+        for top in range(0, height, _HEIGHT):
+            bottom = min(top + _HEIGHT, height)
+            for row in range(top, bottom):
+                bits = 0
+                for j in range(0, count, LANES):
+                    bits |= nonzero_bits(load(left, row, first + j)) << j
+                terms[row - top] = bits & within
+            column = taken = 0
+            while column < width:
+                for row in range(top, bottom):
+                    taken = sparse_tile(out, left, right, start, row, column, first, terms[row - top])
+                column += taken
+        start = out
+
+
+# Half of a ReLU's outputs are zero. With 16 lanes, finding them costs about what skipping them saves.
+multiply_sparse = multiply if LANES > 8 else kernel(Out, In, In, In)(_multiply_sparse)
 
 
 @kernel(Out, In)

@@ -16,6 +16,7 @@ from tianshou_marl.net._fused._compile import In, Out, kernel
 from tianshou_marl.net._fused._matrices import (
     add_rows,
     multiply,
+    multiply_sparse,
     rectify,
     rectify_backward,
     scratch,
@@ -78,9 +79,9 @@ def _columns(weights: list[np.ndarray]) -> list[slice]:
     return list(map(slice, [0, *stops], stops))
 
 
-def _linear(inputs: np.ndarray, weight_transposed: np.ndarray, bias: np.ndarray) -> np.ndarray:
+def _after_relu(inputs: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
     out = empty(len(inputs), len(bias))
-    multiply(out, inputs, weight_transposed, bias[None])
+    multiply_sparse(out, inputs, transposed(weight), bias[None])
     return out
 
 
@@ -110,10 +111,11 @@ class Mix(torch.autograd.Function):
         joined = scratch(state.shape[1], of_b1.stop)
         for weight, columns in zip(weights[:4], parts, strict=True):
             transpose(joined[:, columns], weight)
-        hidden = _linear(state, joined, np.concatenate(biases[:4]))
+        hidden = empty(len(state), of_b1.stop)
+        multiply(hidden, state, joined, np.concatenate(biases[:4])[None])
         rectify(hidden[:, : of_b1.start], hidden)
-        w1 = _linear(hidden[:, of_w1], transposed(weights[4]), biases[4])
-        w2 = _linear(hidden[:, of_w2], transposed(weights[5]), biases[5])
+        w1 = _after_relu(hidden[:, of_w1], weights[4], biases[4])
+        w2 = _after_relu(hidden[:, of_w2], weights[5], biases[5])
         out = np.empty(len(q), np.float32)
         _combine(out[:, None], hidden[:, of_b1], q, w1, w2, hidden[:, of_b2], weights[6])
         ctx.save_for_backward(*map(torch.from_numpy, (hidden, w1, w2)), *inputs[:9])

@@ -22,17 +22,21 @@ from tianshou_marl.net._fused._matrices import (
     add,
     add_rows,
     multiply,
+    multiply_sparse,
     rectify,
     rectify_backward,
     scratch,
+    transpose,
     transposed,
     zeros,
 )
 from tianshou_marl.net._fused._vectors import LANES, load, splat, store
 
-BLOCK = 96
+BLOCK = 64
 #: A core is known by how many times wider than the hidden size its input's product is.
 MLP, GRU, LSTM = 1, 3, 4
+#: In hidden sizes: the embedding, and up to four gates.
+TAPE_WIDTH = 5
 
 
 class Weights(NamedTuple):
@@ -106,6 +110,13 @@ def _copy_living(out: Any, source: Any, alive: Any) -> None:
             out[row, j] = source[row, j] if alive[row] else 0.0
 
 
+@subroutine(Out, In, In, Out)
+def _add_outer_products(out: Any, sparse: Any, dense: Any, turned: Any) -> None:
+    """``out += sparse.T @ dense``, with ``turned`` as room for the transpose."""
+    transpose(turned, sparse)
+    multiply_sparse(out, turned[:, : len(sparse)], dense, out)
+
+
 @kernel(_Weights, Integers, types.intp, In, In, Integers, Flags, Out, Out, Out)
 def forward(
     weights: Weights,
@@ -132,7 +143,7 @@ def forward(
         head_bias[0, j] = weights.head_bias[0, j]
     recalled_block, output_block = scratch(block, width), scratch(block, head.shape[1])
     if not taping:
-        tape = scratch(block, tape.shape[1])
+        tape = scratch(block, TAPE_WIDTH * size)
 
     lead = len(states) - len(view)
     start, previous = 0, 0
@@ -149,7 +160,7 @@ def forward(
             _finish_embedding(
                 embedded, weights.last_action, weights.agent_id, shared, last_action[rows], first, agents
             )
-            multiply(gates[:, :width], embedded, from_input, weights.input_bias)
+            multiply_sparse(gates[:, :width], embedded, from_input, weights.input_bias)
             if core == MLP:
                 rectify(new, gates)
             else:
@@ -183,17 +194,21 @@ def backward(
 ) -> None:
     """Add to the gradients ``d``, ``d_memory`` and ``d_shared``, which begin as zeros.
 
-    ``d.embedding`` is transposed, and ``d.head_bias`` is as wide as a multiple of `LANES`. ``d_states``
-    has no rows if it is zero, and ``d_embedded_rows``, before the ReLU, none unless it is wanted.
+    ``d.embedding`` and ``d.input`` are transposed, and ``d.head_bias`` is as wide as a multiple of `LANES`.
+    ``d_states`` has no rows if it is zero, and ``d_embedded_rows``, before the ReLU, none unless it is
+    wanted. ``sizes`` may leave out the last steps, if no gradient arrives there.
     """
     size, width = weights.embedding.shape[0], weights.input.shape[0]
     core, block, outputs = width // size, min(BLOCK, len(view)), d_values.shape[1]
     d_gates_block, d_embedded_block = scratch(block, width), scratch(block, size)
     d_recalled_block = scratch(block, width) if core == GRU else d_gates_block
     d_output_block, nothing = zeros(block, outputs), zeros(1, size)
+    turned = scratch(max(size, outputs), block)
 
     lead = len(states) - len(view)
-    stop = len(view)
+    stop = 0
+    for teams in sizes:
+        stop += teams * agents
     for t in range(len(sizes) - 1, -1, -1):
         start = stop - sizes[t] * agents
         previous = lead + start - sizes[t - 1] * agents if t else 0
@@ -209,12 +224,13 @@ def backward(
             )
             d_embedded = d_embedded_rows[rows] if len(d_embedded_rows) else d_embedded_block[:count]
             carry = d_memory[0 if core == MLP else first - start :][:count]
-            d_hidden = carry[:, :size]
+            hidden, d_hidden = new[:, :size], carry[:, :size]
 
             _copy_living(d_output, d_values[rows], alive[rows])
             add_rows(d.head_bias, d_output)
-            multiply(d.head, d_output[:, :outputs].T, new[:, :size], d.head)
-            multiply(d_hidden, d_output[:, :outputs], weights.head, nothing if core == MLP else d_hidden)
+            d_output = d_output[:, :outputs]
+            _add_outer_products(d.head, d_output, hidden, turned)
+            multiply_sparse(d_hidden, d_output, weights.head, nothing if core == MLP else d_hidden)
             if len(d_states):
                 add(carry, d_states[lead:][rows])
             zero_absent(carry, alive[rows])
@@ -229,7 +245,7 @@ def backward(
                 multiply(d.memory, d_recalled.T, old[:, :size], d.memory)
                 multiply(d_hidden, d_recalled, weights.memory, d_hidden)
             add_rows(d.input_bias, d_gates)
-            multiply(d.input, d_gates.T, embedded, d.input)
+            _add_outer_products(d.input, embedded, d_gates, turned)
             multiply(d_embedded, d_gates, weights.input, nothing)
             rectify_backward(d_embedded, d_embedded, embedded)
             _share_out(d_embedded, d.last_action, d.agent_id, d_shared, last_action[rows], first, agents)

@@ -20,7 +20,7 @@ LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
 
 _FLOAT, _INT32 = ir.FloatType(), ir.IntType(32)
-_FLOATS = ir.VectorType(_FLOAT, LANES)
+FLOATS = ir.VectorType(_FLOAT, LANES)
 
 
 class _Vector(types.Type):
@@ -33,32 +33,38 @@ VECTOR = _Vector("Vector")
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Vector) -> None:
-        super().__init__(manager, kind, _FLOATS)
+        super().__init__(manager, kind, FLOATS)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any = _FLOATS) -> Any:
+def leave_as_written(builder: Any) -> None:
+    """For a function that is vectorised already. Unrolling and inlining would multiply the time to compile."""
+    builder.function.attributes.add("optsize")
+    builder.function.attributes.add("noinline")
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Of ``matrix[row, column]``, the first three arguments, given that columns are adjacent."""
+    leave_as_written(builder)
     matrix = context.make_array(signature.args[0])(context, builder, arguments[0])
     row, column = (context.cast(builder, arguments[i], signature.args[i], types.intp) for i in (1, 2))
     start = builder.bitcast(matrix.data, ir.IntType(8).as_pointer())
     start = builder.gep(start, [builder.mul(row, builder.extract_value(matrix.strides, 0))])
     element = builder.gep(builder.bitcast(start, _FLOAT.as_pointer()), [column])
-    return builder.bitcast(element, pointee.as_pointer())
+    return builder.bitcast(element, FLOATS.as_pointer())
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, len(picks)), picks))
 
 
-def repeated(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
-    single = builder.insert_element(ir.VectorType(_FLOAT, lanes)(None), scalar, _INT32(0))
-    return _shuffle(builder, single, single, [0] * lanes)
+def repeated(builder: Any, scalar: Any) -> Any:
+    single = builder.insert_element(FLOATS(None), scalar, _INT32(0))
+    return _shuffle(builder, single, single, [0] * LANES)
 
 
 def multiply_add(builder: Any, *vectors: Any) -> Any:
-    kind = vectors[0].type
-    name = f"llvm.fmuladd.v{kind.count}f32"
-    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name)
+    kind = ir.FunctionType(FLOATS, [FLOATS] * 3)
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
     return builder.call(function, vectors)
 
 
@@ -101,19 +107,6 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Start to bring an element's cache line from memory."""
-
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, ir.IntType(8))
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _INT32(0), _INT32(2), _INT32(1)])  # to read; into L2; data
-
-    return types.void(matrix, row, column), lower
-
-
-@intrinsic
 def splat(typing: Any, scalar: Any) -> Any:
     return VECTOR(scalar), lambda *lowering: _as_vectors(*lowering)[0]
 
@@ -137,6 +130,17 @@ def if_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> An
         return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
 
     return VECTOR(left, right, then, otherwise), lower
+
+
+@intrinsic
+def nonzero_bits(typing: Any, vector: Any) -> Any:
+    """An integer with a bit for each lane, which is set unless the lane is 0. So NaN sets it."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = builder.fcmp_unordered("!=", arguments[0], FLOATS(None))
+        return builder.zext(builder.bitcast(lanes, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(vector), lower
 
 
 @intrinsic
