@@ -11,6 +11,7 @@ from typing import Any
 
 import tianshou.trainer as stock
 from tianshou.utils import LazyLogger, MovAvg
+from tqdm import tqdm
 
 from tianshou_marl._compat import GENERATION
 from tianshou_marl._compat._trainer import _NAMES_IN_2
@@ -23,6 +24,15 @@ class _UpdateLog(LazyLogger):
 
     def log_update_data(self, data: dict[str, Any], step: int) -> None:
         self.updates.append(data if GENERATION == 0 else data["metrics"])
+
+
+if GENERATION >= 2:
+
+    class _SilentOffPolicyTrainer(stock.OffPolicyTrainer):
+        """The stock one draws a bar for 20 or more updates, whatever ``show_progress`` says."""
+
+        def _pbar(self, *args: Any, **options: Any) -> tqdm:
+            return tqdm(*args, **{**options, "disable": True})
 
 
 class RoundTrainer:
@@ -50,10 +60,11 @@ class RoundTrainer:
             # Tianshou 0.5 logs only moving averages, whose past a checkpoint does not hold.
             self._trainer.stat = defaultdict(lambda: MovAvg(1))
         else:
-            params = stock.OnPolicyTrainerParams if self._on_policy else stock.OffPolicyTrainerParams
-            self._trainer = policy.create_trainer(
-                params(**{_NAMES_IN_2.get(k, k): v for k, v in arguments.items()})
-            )
+            renamed = {_NAMES_IN_2.get(name, name): value for name, value in arguments.items()}
+            if self._on_policy:
+                self._trainer = stock.OnPolicyTrainer(policy, stock.OnPolicyTrainerParams(**renamed))
+            else:
+                self._trainer = _SilentOffPolicyTrainer(policy, stock.OffPolicyTrainerParams(**renamed))
 
     def run(self, steps: int, updates: int) -> list[Mapping[str, float]]:
         """Collect, update, and give each update's metrics. An on-policy learner always updates once."""

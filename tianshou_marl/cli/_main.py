@@ -40,6 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return importlib.import_module(f"{__package__}._{command}").main(rest) or 0
     except KeyboardInterrupt:
         return _INTERRUPTED
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        return 1
     except _REFUSALS as error:
         if os.environ.get("TIANSHOU_MARL_TRACEBACK") or not _is_ours(error):
             traceback.print_exc()

@@ -1,4 +1,7 @@
-"""The file that holds a policy's weights, with all that is needed to rebuild its agents."""
+"""The file that holds a policy's weights, with all that is needed to rebuild its agents.
+
+numpy and torch are imported late, because the command line loads this package to show its help.
+"""
 
 import json
 from dataclasses import dataclass
@@ -6,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tianshou_marl.run._files import replacing
-from tianshou_marl.spec import TeamSpec
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from tianshou_marl.net import AgentNet
+    from tianshou_marl.spec import TeamSpec
 
 # One metadata entry, because safetensors writes several in a random order.
 _KEY, _FORMAT = "tianshou_marl.weights", 1
@@ -27,7 +30,7 @@ class Weights:
     """
 
     tensors: "dict[str, Tensor]"
-    spec: TeamSpec
+    spec: "TeamSpec"
     agent_net: dict[str, Any] | None
     env_step: int
     test_return: float | None
@@ -70,6 +73,8 @@ def write_weights(weights: Weights, path: Path) -> None:
 
 def read_weights(path: Path) -> Weights:
     from safetensors import SafetensorError, safe_open
+
+    from tianshou_marl.spec import TeamSpec
 
     if not path.is_file():
         raise FileNotFoundError(f"There are no weights at {path}. A run writes them at each evaluation.")
