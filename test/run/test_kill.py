@@ -26,6 +26,13 @@ def complete(folder, algorithm, env, settings):
     return train(algorithm, env, out=folder, **settings)
 
 
+def doomed(seconds, *job):
+    """The moment is in processor time, so that it falls within the run however busy the machine is."""
+    signal.signal(signal.SIGPROF, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    complete(*job)
+
+
 def start(function, *arguments):
     """Forked, so that no time goes on imports, and in a process group of its own."""
 
@@ -44,18 +51,16 @@ def start(function, *arguments):
 )
 def test_kill_9_at_random_moments(algorithm, env, more, trained):
     job = algorithm, env, small(algorithm, steps=400, evaluations=6, **more)
-    complete("warm", algorithm, env, {**job[2], "steps": 20, "evaluations": 1})
-    began = time.monotonic()
+    complete("warm", algorithm, env, {**job[2], "steps": 60, "evaluations": 1})
+    began = time.process_time()
     expected = outcome(complete("undisturbed", *job))
-    duration, moments = time.monotonic() - began, random.Random(0)
+    duration, moments = time.process_time() - began, random.Random(0)
     job[2].update(checkpoint_seconds=duration / 20, checkpoint_share=0.5)
     kills = runs = 0
     while kills < KILLS:
         runs += 1
         for _ in range(min(KILLS - kills, 5)):
-            process = start(complete, f"run{runs}", *job)
-            process.join(moments.uniform(0, duration))
-            process.kill()
+            process = start(doomed, moments.uniform(0.001, 0.7 * duration), f"run{runs}", *job)
             process.join()
             assert process.exitcode in (0, -signal.SIGKILL)
             if process.exitcode == 0:

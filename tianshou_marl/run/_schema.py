@@ -62,16 +62,17 @@ def _plain_part(hint: Any) -> Any:
     if origin in (Union, UnionType):
         return reduce(operator.or_, kept) if kept not in ([], [NoneType]) else None
     if inspect.isclass(origin) and issubclass(origin, Collection) and parts and len(kept) == len(parts):
-        return (dict if issubclass(origin, Mapping) else tuple if origin is tuple else list)[tuple(kept)]  # type: ignore[index]
+        return (dict if issubclass(origin, Mapping) else tuple if origin is tuple else list)[tuple(kept)]
     return None
 
 
 def convert(key: str, value: Any, argument: Argument) -> Any:
     """``value`` in the argument's type. Text is read as YAML would read it, and 1e6 is a whole number."""
     candidates = [plain(value, key)]
-    if isinstance(value, str):
+    if isinstance(value, str) and value.strip():
         with suppress(ValueError):
-            candidates.insert(0, parse_value(value) if value.strip() else value)
+            if not isinstance(parsed := parse_value(value), str):  # "runs/a #2" keeps its end
+                candidates.insert(0, parsed)
     if isinstance(candidates[0], float) and candidates[0].is_integer():
         candidates.insert(1, int(candidates[0]))
     parser = ArgumentParser(exit_on_error=False, parser_mode="json")

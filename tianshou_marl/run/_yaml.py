@@ -35,7 +35,7 @@ class _Dumper(yaml.SafeDumper):
 # PyYAML follows YAML 1.1, where 1e-3 is text and 2024-01-01 is not.
 _Loader.add_implicit_resolver(_FLOAT, _EXPONENT, list("-+.0123456789"))
 _Dumper.add_implicit_resolver(_FLOAT, _EXPONENT, list("-+.0123456789"))
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
 def read_yaml(path: str | PathLike[str]) -> dict[str, Any]:

@@ -100,7 +100,7 @@ class Recipe:
                 options = {**like_model, "use_state": issubclass(menu.policy_class, MAPPOPolicy), **options}
             arguments[name] = menu.networks[name](self.spec, **options)
         if settings.optim is not None:
-            rate = {} if settings.lr is None else {"lr": settings.lr}
+            rate: dict[str, Any] = {} if settings.lr is None else {"lr": settings.lr}
             arguments["optim"] = partial(_optimizer(settings.optim), **rate, **self._sections["optim_kwargs"])
         elif self._sections["optim_kwargs"]:
             raise ValueError("optim_kwargs needs an optimiser's name beside it, such as optim: Adam.")
