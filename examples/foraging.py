@@ -10,12 +10,19 @@ from torch.optim.lr_scheduler import LinearLR
 from torch.utils.tensorboard import SummaryWriter
 
 from tianshou_marl.env import make_env
-from tianshou_marl.net import AgentNet
+from tianshou_marl.net import AgentNet, QMixer
 from tianshou_marl.policy import QMIXPolicy
 from tianshou_marl.trainer import offpolicy_trainer
 
-UPDATE_PER_STEP = 0.01
+UPDATE_PER_STEP = 0.02
 TEST_EPISODES = 100
+
+
+class Centred(torch.nn.Module):
+    """Observations are coordinates from 0 to 7, and networks learn faster from values around 0."""
+
+    def forward(self, obs):
+        return (obs - 3) / 2
 
 
 def make():
@@ -23,7 +30,7 @@ def make():
     return make_env("lbforaging:Foraging-8x8-2p-2f-coop-v3")
 
 
-def main(steps=600_000, seed=0, logdir="log/foraging"):
+def main(steps=480_000, seed=0, logdir="log/foraging"):
     torch.manual_seed(seed)
     torch.set_num_threads(1)
     train_envs, test_envs = DummyVectorEnv([make] * 32), DummyVectorEnv([make] * 20)
@@ -33,8 +40,8 @@ def main(steps=600_000, seed=0, logdir="log/foraging"):
     spec = make().team_spec
     policy = QMIXPolicy(
         spec,
-        model=AgentNet(spec, hidden_size=128, core="mlp", dueling=True, use_last_action=False),
-        sequence_length=50,
+        model=AgentNet(spec, dueling=True, use_last_action=False, encoder=Centred()),
+        mixer=QMixer(spec, encoder=Centred()),
         discount_factor=0.9,
         td_lambda=0.6,
         tau=0.05,
@@ -60,7 +67,7 @@ def main(steps=600_000, seed=0, logdir="log/foraging"):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=600_000)
+    parser.add_argument("--steps", type=int, default=480_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--logdir", default="log/foraging")
     print("Best test return:", main(**vars(parser.parse_args()))["best_result"])

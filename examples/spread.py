@@ -15,7 +15,7 @@ from tianshou_marl.net import AgentNet
 from tianshou_marl.policy import QMIXPolicy, VDNPolicy
 from tianshou_marl.trainer import offpolicy_trainer
 
-UPDATE_PER_STEP = 0.02
+UPDATE_PER_STEP = 0.03
 TEST_EPISODES = 100
 
 
@@ -23,7 +23,7 @@ def make():
     return TeamEnv(simple_spread_v4.parallel_env(), global_state="observations")
 
 
-def main(algorithm="qmix", steps=240_000, seed=0, logdir="log/spread"):
+def main(algorithm="qmix", steps=300_000, seed=0, logdir="log/spread"):
     torch.manual_seed(seed)
     torch.set_num_threads(1)
     train_envs, test_envs = DummyVectorEnv([make] * 16), DummyVectorEnv([make] * 10)
@@ -42,7 +42,7 @@ def main(algorithm="qmix", steps=240_000, seed=0, logdir="log/spread"):
         lr=2e-3,
         lr_scheduler=lambda optim: LinearLR(optim, 1.0, 0.01, round(steps * UPDATE_PER_STEP)),
     )
-    epochs = max(1, steps // 30_000)
+    epochs = max(1, steps // 60_000)
     return offpolicy_trainer(
         policy,
         Collector(policy, train_envs, VectorReplayBuffer(100_000, 16), exploration_noise=True),
@@ -61,7 +61,7 @@ def main(algorithm="qmix", steps=240_000, seed=0, logdir="log/spread"):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--algorithm", choices=["qmix", "vdn"], default="qmix")
-    parser.add_argument("--steps", type=int, default=240_000)
+    parser.add_argument("--steps", type=int, default=300_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--logdir", default="log/spread")
     print("Best test return:", main(**vars(parser.parse_args()))["best_result"])

@@ -1,0 +1,35 @@
+site_name: tianshou_marl
+theme: readthedocs
+validation:
+  anchors: warn
+  omitted_files: warn
+markdown_extensions: [tables, fenced_code]
+nav:
+  - Getting started: index.md
+  - Training: training.md
+  - In your Tianshou pipeline: pipeline.md
+  - Environments:
+      - Bring your environment: environments.md
+      - Encoders: encoders.md
+      - Built-in tasks: tasks.md
+  - Algorithms:
+      - Choosing an algorithm: algorithms/index.md
+      - Q-learners: algorithms/q-learners.md
+      - DQN: algorithms/dqn.md
+      - VDN: algorithms/vdn.md
+      - QMIX: algorithms/qmix.md
+      - Weighted QMIX: algorithms/wqmix.md
+      - QPLEX: algorithms/qplex.md
+      - QTRAN: algorithms/qtran.md
+      - Actor-critics: algorithms/actor-critics.md
+      - IAC: algorithms/iac.md
+      - IPPO: algorithms/ippo.md
+      - MAPPO: algorithms/mappo.md
+  - Write your own: extending.md
+  - Speed:
+      - The update: speed.md
+      - Buffer and collector: fast-parts.md
+  - Reports and sweeps: comparing.md
+  - Deployment: deployment.md
+  - Results: results.md
+  - Limits: limits.md
