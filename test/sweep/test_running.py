@@ -115,6 +115,7 @@ with ray.init("local", log_to_driver=False, **options) as instance:
 def cluster(tmp_path, monkeypatch):
     """The address of a Ray instance of our own, which talks to nothing but loopback."""
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # Or other tests would starve its workers.
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # On any system, this means loopback only.
     # Without this file in the home folder, Ray asks cloud metadata addresses where it is running.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")

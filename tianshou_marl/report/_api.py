@@ -41,7 +41,8 @@ def write_report(
     _check_replaceable(path)
     groups, left_out = _groups(folders, metric)
     tasks = {task: list(own) for task, own in groupby(groups, lambda group: group.task)}
-    pens, sections, files = _figures.pens_for(groups), [], {}
+    pens, sections = _figures.pens_for(groups), []
+    files: dict[str, bytes] = {}
     for number, (task, own) in enumerate(tasks.items()):
         pictures = {name: _figures.picture(own, axis, metric, pens) for name, axis in _AXES.items()}
         files |= {f"{path.stem}-{file_name(task)}-{name}.png": png for name, png in pictures.items()}
