@@ -244,6 +244,10 @@ def test_what_the_kernels_cannot_do_takes_the_plain_path():
     nn.utils.parametrizations.weight_norm(normed.branches[0].head)
     assert not is_fused(normed(obs).values)
 
+    unbiased = AgentNet(spec, dueling=True)
+    unbiased.branches[0].value_head = nn.Linear(64, 1, bias=False)
+    assert not is_fused(unbiased(obs).values)
+
     with torch.autocast("cpu"):
         assert not is_fused(AgentNet(spec)(obs).values)
 

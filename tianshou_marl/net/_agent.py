@@ -79,7 +79,8 @@ class _Branch(nn.Module):
             from tianshou_marl.net._fused._agents import unroll
 
             given = view, shared, obs["last_action"], obs["alive"], memory, packing
-            if output := unroll(*self._kernel_weights(members), *given):
+            weights, value_head = self._kernel_weights(members)
+            if output := unroll(weights, value_head, *given):
                 return output
 
         embedded = self.embedding(view, obs["last_action"], members)

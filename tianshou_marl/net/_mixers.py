@@ -81,7 +81,7 @@ class QMixer(Mixer):
         hidden_BE = nn.functional.elu((q_BN.unsqueeze(-1) * w1_BNE).sum(1) + self.b1(state_BS))
         return (hidden_BE * self.w2(state_BS).abs()).sum(-1) + self.b2(state_BS).squeeze(-1)
 
-    def _stock_layers(self) -> list[nn.Module]:
+    def _stock_layers(self) -> list[Any]:
         """The linear layers in the kernel's order, or none if any part has been changed."""
         nets = self.w1, self.w2, self.b2
         if not all(is_stock(net, nn.Sequential) and len(net) == 3 for net in nets):

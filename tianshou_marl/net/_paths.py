@@ -44,6 +44,7 @@ def is_stock(layer: nn.Module | None, *kinds: type) -> bool:
     return (
         layer is not None
         and type(layer) in kinds
+        and layer._parameters.get("bias", True) is not None
         and not (layer._forward_hooks or layer._forward_pre_hooks)
         and not (layer._backward_hooks or layer._backward_pre_hooks)
     )

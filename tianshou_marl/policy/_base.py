@@ -101,6 +101,7 @@ class BasePolicy(HostPolicy):
         self.eps = 0.0
         self.updates = 0
         self._greedy = False
+        self._checked_shapes: Any = None
         # Seeded by torch, like the weights, and then independent of whatever else draws numbers.
         self._rng = np.random.default_rng(int(torch.randint(2**62, ())))
 
@@ -151,14 +152,17 @@ class BasePolicy(HostPolicy):
         if type(self)._decide is not BasePolicy._decide:
             return None
         obs = obs if type(obs) is dict else map_leaves(lambda leaf: leaf, obs)
-        check_observation(obs, self.spec)
+        shapes = type(obs) is dict and {key: getattr(value, "shape", None) for key, value in obs.items()}
+        if shapes != self._checked_shapes:  # The check would take as long as the network.
+            check_observation(obs, self.spec)
+            self._checked_shapes = shapes
         recalled = None
         if memory is not None and "h" in memory:
             recalled = memory["h"]
             if not (isinstance(recalled, Tensor) and recalled.is_cpu and type(obs["step"]) is np.ndarray):
                 return None
             recalled = recalled.numpy(force=True)
-            if not obs["step"].all():
+            if 0 in obs["step"].ravel().tolist():
                 recalled = np.where(obs["step"].reshape(-1, 1, 1) != 0, recalled, 0)
         output = step_arrays(self.model, obs, recalled)
         if output is None:

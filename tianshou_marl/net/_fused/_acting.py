@@ -34,9 +34,9 @@ def _views_of(branch: Any) -> _Views:
     if views is None or views.addresses != addresses:
         weights, value_head = branch._kernel_weights(slice(None))
         usable = kernels_take(parameters) and all(each.is_contiguous() for each in parameters)
-        if usable and len(weights[0]) % LANES == 0 and branch.head.bias is not None:
-            arrays = Weights(*map(as_matrix, weights)), list(map(as_matrix, value_head))
-            views = _Views(addresses, *arrays, branch.core.memory_size)
+        if usable and len(weights[0]) % LANES == 0:
+            arrays = Weights(*map(as_matrix, weights))
+            views = _Views(addresses, arrays, list(map(as_matrix, value_head)), branch.core.memory_size)
         else:
             views = _Views(addresses, None, [], 0)
         _views[branch] = views

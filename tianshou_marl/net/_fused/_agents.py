@@ -33,7 +33,7 @@ def _fits(
     packing: Packing | None,
 ) -> bool:
     """Whether these are shapes that the kernels are written for. They check no bounds themselves."""
-    if view.ndim != 3 or not view.numel() or alive.dtype != torch.bool or weights.head_bias is None:
+    if view.ndim != 3 or not view.numel() or alive.dtype != torch.bool:
         return False
     (teams, agents, inputs), (width, size) = view.shape, weights.input.shape
     sequences = teams if packing is None else len(packing.order)
@@ -89,16 +89,16 @@ def unroll(
 
     if core == MLP:
         return AgentOutput(values, None, states[..., :size])
-    last = states[sequences:] if packing is None else states[torch.from_numpy(_last_states(packing))]
+    last = states[sequences:] if packing is None else states.index_select(0, _last_states(packing))
     if size % LANES:
         last = last.unflatten(-1, (_STATE_PARTS[core], -1))[..., :size].flatten(-2)
     return AgentOutput(values, last, states[sequences:, :, :size])
 
 
-def _last_states(packing: Packing) -> np.ndarray:
+def _last_states(packing: Packing) -> Tensor:
     """Where in ``states`` each sequence ends."""
-    starts = np.cumsum([0, len(packing.order), *packing.sizes])
-    return starts[packing.lengths] + np.argsort(packing.order)
+    starts = np.concatenate(([0, len(packing.order)], packing.sizes)).cumsum()
+    return torch.from_numpy(starts[packing.lengths] + packing.order.argsort())
 
 
 def _widened(values: Any, size: int, axis: int = -1) -> Any:

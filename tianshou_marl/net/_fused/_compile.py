@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba import types
+from numba import extending, types
 
 #: Matrices whose rows may lie any distance apart, but whose columns must be adjacent to be loaded.
 Out = types.Array(types.float32, 2, "A")
@@ -18,8 +19,11 @@ Flags = types.Array(types.boolean, 1, "A", readonly=True)
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _VERSION = hashlib.sha256(_SOURCES).hexdigest()[:12]
 
+#: numba's own annotation would have callers pass the typing context, which it supplies itself.
+intrinsic: Any = extending.intrinsic
+
 # No fastmath: it lets the compiler assume that there is no NaN.
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_jit: Any = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)
 
 
 def kernel(*arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -28,9 +32,9 @@ def kernel(*arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]
     def compile_now(function: Callable[..., Any]) -> Callable[..., Any]:
         function.__qualname__ += f"_{_VERSION}"
         try:
-            return numba.njit([arguments], cache=True, **_OPTIONS)(function)
+            return _jit([arguments], cache=True)(function)
         except (RuntimeError, OSError):  # There is nowhere to write the cache, or the disk is full.
-            return numba.njit([arguments], **_OPTIONS)(function)
+            return _jit([arguments])(function)
 
     return compile_now
 
@@ -39,7 +43,7 @@ def subroutine(*arguments: Any, inline: bool = False) -> Callable[[Callable[...,
     """Compile a function that only kernels call, when the first of them is compiled. They cache it."""
 
     def compile_later(function: Callable[..., Any]) -> Callable[..., Any]:
-        dispatcher = numba.njit(no_cpython_wrapper=True, forceinline=inline, **_OPTIONS)(function)
+        dispatcher = _jit(no_cpython_wrapper=True, forceinline=inline)(function)
         # Otherwise numba would compile it again for each layout of its arrays.
         typed = dispatcher.get_call_template
         dispatcher.get_call_template = lambda *call: typed(arguments, {})

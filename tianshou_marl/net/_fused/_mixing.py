@@ -64,9 +64,9 @@ def _combine_backward(
             d_q[row, agent] = total(summed)
 
 
-def fits(q: Tensor, state: Tensor, *parameters: Tensor | None) -> bool:
+def fits(q: Tensor, state: Tensor, *parameters: Tensor) -> bool:
     """Whether these are shapes that `Mix` is written for. It checks no bounds itself."""
-    shapes = [() if each is None else tuple(each.shape) for each in (q, state, *parameters)]
+    shapes = [tuple(each.shape) for each in (q, state, *parameters)]
     rows, agents, inputs, hyper, size = len(q), q.shape[-1], state.shape[-1], shapes[2][0], shapes[5][0]
     heights = hyper, hyper, size, size, agents * size, size, 1
     widths = inputs, inputs, inputs, inputs, hyper, hyper, size

@@ -9,8 +9,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+from tianshou_marl.net._fused._compile import intrinsic
 from tianshou_marl.net._fused._vectors import (
     FLOATS,
     LANES,

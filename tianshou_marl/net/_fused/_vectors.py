@@ -12,7 +12,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from tianshou_marl.net._fused._compile import intrinsic
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 #: The floats in one register.
@@ -37,7 +39,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def leave_as_written(builder: Any) -> None:
-    """For a function that is vectorised already. Unrolling and inlining would multiply the time to compile."""
+    """For a function that is vectorised already: unrolling or inlining it only slows the compiler."""
     builder.function.attributes.add("optsize")
     builder.function.attributes.add("noinline")
 
