@@ -30,7 +30,7 @@ def make():
     return make_env("lbforaging:Foraging-8x8-2p-2f-coop-v3")
 
 
-def main(steps=480_000, seed=0, logdir="log/foraging"):
+def main(steps=768_000, seed=0, logdir="log/foraging"):
     torch.manual_seed(seed)
     torch.set_num_threads(1)
     train_envs, test_envs = DummyVectorEnv([make] * 32), DummyVectorEnv([make] * 20)
@@ -49,7 +49,7 @@ def main(steps=480_000, seed=0, logdir="log/foraging"):
         lr=2e-3,
         lr_scheduler=lambda optim: LinearLR(optim, 1.0, 0.01, round(steps * UPDATE_PER_STEP)),
     )
-    epochs = max(1, steps // 60_000)
+    epochs = max(1, steps // 48_000)
     return offpolicy_trainer(
         policy,
         Collector(policy, train_envs, VectorReplayBuffer(200_000, 32), exploration_noise=True),
@@ -61,13 +61,15 @@ def main(steps=480_000, seed=0, logdir="log/foraging"):
         batch_size=32,
         episode_per_test=TEST_EPISODES,
         train_fn=lambda epoch, step: policy.set_eps(max(0.25, 1 - 0.75 * step / 100_000)),
+        stop_fn=lambda mean_return: mean_return >= 0.9,
+        test_in_train=False,
         logger=TensorboardLogger(SummaryWriter(logdir), update_interval=10),
     )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=480_000)
+    parser.add_argument("--steps", type=int, default=768_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--logdir", default="log/foraging")
     print("Best test return:", main(**vars(parser.parse_args()))["best_result"])
