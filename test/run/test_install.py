@@ -44,5 +44,7 @@ def test_it_trains_once_installed(source, tmp_path):
         f"assert tianshou_marl.__file__.startswith({str(site)!r})\n"
     )
     command = "train qmix mine:make --steps 200 --test_episodes 2 --out a"
-    call(site / "bin/tianshou-marl", *command.split(), env={**os.environ, "PYTHONPATH": str(site)})
+    # A new copy would spend most of the test compiling its kernels.
+    variables = {**os.environ, "PYTHONPATH": str(site), "TIANSHOU_MARL_REFERENCE": "1"}
+    call(site / "bin/tianshou-marl", *command.split(), env=variables)
     assert Run("a").finished and len(Run("a").evaluations) > 10

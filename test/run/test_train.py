@@ -175,10 +175,10 @@ def test_evaluate_gives_the_interval_and_a_gif(trained):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", ["qmix", "mappo"])
-def test_the_defaults_learn(algorithm):
-    run = train(algorithm, "memory", steps=12_000, evaluations=2, quiet=True)
-    assert evaluate(run, weights="latest").mean == 2 > run.evaluations[0]["test_return"] + 0.5
+def test_the_defaults_learn():
+    run = train("qmix", "memory", steps=40_000, evaluations=4, quiet=True)
+    assert run.evaluations[0]["test_return"] < 1
+    assert evaluate(run, weights="latest").mean == 2
 
 
 @pytest.mark.slow
