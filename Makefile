@@ -4,6 +4,8 @@ BIN = .venv/bin
 PYTEST = -m pytest --numprocesses auto --dist worksteal
 
 export OMP_NUM_THREADS = 1
+# Packages are installed without bytecode, so let the first import of each module keep its own.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-compat lint docs benchmark
 
