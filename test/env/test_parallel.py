@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from numpy.testing import assert_array_equal
+from pettingzoo import ParallelEnv
 
 from test.env.worlds import Scripted, box, legal, vec
 from tianshou_marl.env import TeamEnv
@@ -271,3 +272,18 @@ def test_heavy_environments_are_the_same_through_team_env(name, kwargs, outcome)
         assert result[0] == "terminated" and result[1] < 4, "some agents should die before the end"
     else:
         assert result == outcome
+
+
+def test_an_environment_with_neither_metadata_nor_a_state():
+    class Bare(ParallelEnv):
+        possible_agents = agents = ("only",)
+
+        def observation_space(self, agent):
+            return spaces.Discrete(2)
+
+        action_space = observation_space
+
+        def reset(self, seed=None, options=None):
+            return {"only": 1}, {"only": {}}
+
+    assert TeamEnv(Bare()).reset()[0]["global_state"].tolist() == [0, 1]

@@ -61,6 +61,15 @@ def test_a_death_ends_an_independent_return_but_not_the_teams():
     )
 
 
+def test_rewards_shaped_before_process_fn_are_learned_from():
+    policy = IACPolicy(SPEC, model=Table(LOGITS), critic=Table(VALUES), discount_factor=0)
+    buffer, indices = filled(policy, lambda: script(Episode([1]), Episode([2, 3])), 3), np.arange(3)
+    batch = buffer[indices]
+    batch.rew *= 10
+    batch = policy.process_fn(batch, buffer, indices)
+    assert batch.returns[batch.trained, 0].tolist() == [20, 10, 30]
+
+
 def test_iac_loss():
     policy, batch = rollout(IACPolicy, Episode([5]))
     actor, value = (4 * LN2 - 3 * math.log(0.75)) / 2, (4**2 + 3**2) / 2

@@ -112,8 +112,65 @@ def test_a_mixer_with_a_stray_axis():
 def test_buffers_with_nothing_to_learn_from():
     with pytest.raises(ValueError, match="empty"):
         QMIXPolicy(SPEC).update(4, ReplayBuffer(10))
-    with pytest.raises(ValueError, match="no log-probabilities"):
+    with pytest.raises(ValueError, match="no actor-critic sampled"):
         IPPOPolicy(SPEC).update(0, filled(QMIXPolicy(SPEC), eventful, 5))
+
+
+@pytest.mark.compat
+def test_random_or_greedy_steps_among_an_actor_critics_own():
+    policy = IPPOPolicy(OTHER_SPEC)
+    collector = collector_for(policy, lambda: script(Episode([1, 2])))
+    collector.collect(n_step=2)
+    collector.reset_env()
+    collector.collect(n_step=2, random=True)
+    with pytest.raises(ValueError, match="no actor-critic sampled"):
+        policy.update(0, collector.buffer)
+    with policy.greedy():
+        buffer = filled(policy, lambda: script(Episode([1, 2])), 2)
+    with pytest.raises(ValueError, match="no actor-critic sampled"):
+        policy.update(0, buffer)
+
+
+def test_a_network_that_is_set_after_the_optimiser_was_built():
+    policy = QMIXPolicy(SPEC)
+    policy.unused, policy.mixer = nn.Linear(1, 1), QMixer(SPEC)
+    before = weights_of(policy)
+    with pytest.raises(ValueError, match="holds the mixer, which"):
+        policy.update(4, filled(policy, eventful, 5))
+    assert torch.equal(weights_of(policy), before)
+
+
+@pytest.mark.parametrize(
+    ("forward", "complaint"),
+    [
+        (lambda obs: (obs["obs"][..., :1], None), "one value for each action"),
+        (lambda obs: (obs["obs"], (obs["obs"], obs["obs"])), "one tensor"),
+        (lambda obs: torch.ones(1) + obs, "dict of tensors"),
+    ],
+)
+def test_a_model_that_breaks_the_contract(forward, complaint):
+    class Own(nn.Linear):
+        def forward(self, obs, memory):
+            return forward(obs)
+
+    with pytest.raises((TypeError, ValueError), match=complaint):
+        filled(IPPOPolicy(SPEC, model=Own(1, 1)), eventful, 1)
+
+
+def test_iac_says_when_its_agents_are_not_independent():
+    with pytest.warns(UserWarning, match="not independent"):
+        policies.IACPolicy(SPEC, model=AgentNet(SPEC))
+
+
+def test_a_state_with_other_parts_loads_only_when_not_strict():
+    policy, source = QMIXPolicy(SPEC), policies.VDNPolicy(SPEC)
+    before = weights_of(policy)
+    with pytest.raises(RuntimeError, match="only one of them has mixer"):
+        policy.load_state_dict(source.state_dict())
+    assert torch.equal(weights_of(policy), before)
+    with pytest.warns(UserWarning, match="starts afresh"):
+        policy.load_state_dict(source.state_dict(), strict=False)
+    assert torch.equal(weights_of(policy.model), weights_of(source.model))
 
 
 def test_a_state_from_a_newer_release():

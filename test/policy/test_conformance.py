@@ -33,7 +33,7 @@ every_q_learner = pytest.mark.parametrize("name", Q_LEARNERS)
 def started(name, seed=0, buffer=None, net=None, **options):
     torch.manual_seed(seed)
     if net is not None:
-        options["model"] = AgentNet(SPEC, 16, **net)
+        options["model"] = AgentNet(SPEC, 16, **{"sharing": "none" if name == "iac" else "all", **net})
     policy = ALGORITHMS[name](SPEC, **options)
     policy.set_eps(0.5)
     return policy, filled(policy, eventful, 15, buffer)
@@ -46,10 +46,7 @@ def after_updates(policy, buffer, count=2):
     return weights_of(policy.model)
 
 
-@pytest.mark.compat
-@every_algorithm
-def test_every_network_learns(name):
-    policy, buffer = started(name)
+def assert_every_network_learns(policy, buffer):
     before = {
         key: weights_of(net)
         for key, net in policy.named_children()
@@ -57,6 +54,17 @@ def test_every_network_learns(name):
     }
     after_updates(policy, buffer)
     assert all(not torch.equal(weights_of(getattr(policy, key)), weights) for key, weights in before.items())
+
+
+@pytest.mark.compat
+@every_algorithm
+def test_every_network_learns(name):
+    assert_every_network_learns(*started(name))
+
+
+@every_q_learner
+def test_every_network_learns_without_target_networks(name):
+    assert_every_network_learns(*started(name, target_update_freq=0))
 
 
 @every_algorithm

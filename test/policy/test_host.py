@@ -15,7 +15,7 @@ from tianshou.data import (
 )
 from tianshou.env import DummyVectorEnv, ShmemVectorEnv, SubprocVectorEnv
 from tianshou.utils import TensorboardLogger
-from torch.optim.lr_scheduler import StepLR
+from torch.optim.lr_scheduler import LinearLR, ReduceLROnPlateau, StepLR
 from torch.utils.tensorboard import SummaryWriter
 
 from test.teams import ACTOR_CRITICS, ALGORITHMS, collector_for, eventful, filled, weights_of
@@ -123,6 +123,26 @@ def test_the_stock_trainer_calls_a_subclasss_hooks_in_order():
         ).run()
     assert calls == ["noise", "process_fn", ("learn", True, False), "post_process_fn"] * 2
     assert policy.optim.param_groups[0]["lr"] == 0.125
+
+
+def test_forward_takes_tianshous_input_and_refuses_its_model_keyword():
+    policy = QMIXPolicy(SPEC)
+    batch = filled(policy, eventful, 2)[np.arange(2)]
+    assert torch.equal(policy(batch, input="obs_next").logits, policy(Batch(obs=batch.obs_next)).logits)
+    with pytest.raises(TypeError, match=r"policy\.target"):
+        policy(batch, model="model_old")
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "rate"),
+    [(LinearLR, 0.6), (lambda optim: ReduceLROnPlateau(optim, patience=0, threshold=0.99), 0.1)],
+)
+def test_schedulers_given_as_a_class_or_watching_the_loss(scheduler, rate):
+    policy = QMIXPolicy(SPEC, lr=1e-5, lr_scheduler=scheduler)
+    buffer = filled(policy, eventful, 5)
+    for _ in range(2):
+        policy.update(4, buffer)
+    assert policy.optim.param_groups[0]["lr"] == pytest.approx(1e-5 * rate)
 
 
 def test_update_takes_its_arguments_in_any_versions_order():

@@ -45,6 +45,12 @@ def unpack(state: Mapping[str, Any]) -> dict[str, Columns]:
     return parts
 
 
+def _sizes_agree(size: Any, rings: Any, lengths: Any) -> bool:
+    if not (isinstance(lengths, list) and all(isinstance(each, int) for each in (size, rings, *lengths))):
+        return False
+    return len(lengths) == rings and all(0 <= length * rings <= size for length in lengths)
+
+
 def check_format(state: Any, source: str) -> None:
     if not isinstance(state, Mapping) or state.get("format") != FORMAT:
         raise ValueError(f"{source} is not a saved TeamReplayBuffer.")
@@ -53,6 +59,8 @@ def check_format(state: Any, source: str) -> None:
             f"{source} has buffer format {state.get('version')}, and this tianshou_marl reads format "
             f"{VERSION}. Upgrade tianshou_marl to open it."
         )
+    if not _sizes_agree(state.get("total_size"), state.get("buffer_num"), state.get("lengths")):
+        raise ValueError(f"{source} is a damaged TeamReplayBuffer: its sizes do not agree.")
 
 
 def write_state(state: Mapping[str, Any], path: Path) -> None:

@@ -20,8 +20,8 @@ class TeamRows:
         if not buffer._save_obs_next:
             raise ValueError(
                 "A buffer with ignore_obs_next=True loses each episode's final observation, so targets "
-                "would be wrong at time limits. Drop that option, or use tianshou_marl.data."
-                "TeamReplayBuffer, which stores each observation once."
+                "would be wrong at time limits. Drop that option. For a TeamEnv, tianshou_marl.data."
+                "TeamReplayBuffer saves the same memory."
             )
         self.buffer = buffer
         edges = getattr(buffer, "_extend_offset", None)

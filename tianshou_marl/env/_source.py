@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pettingzoo import AECEnv, ParallelEnv
 
 from tianshou_marl.env._spaces import space_around
 
@@ -134,6 +135,9 @@ def _accepts(function: Any, *args: Any, **kwargs: Any) -> bool:
 
 def _lacks_state(env: Any) -> bool:
     for layer in (env, unwrap(env)):
+        # PettingZoo's own would fail in wording its refusal, on an environment without metadata.
+        if getattr(type(layer), "state", None) in (ParallelEnv.state, AECEnv.state):
+            return True
         try:
             layer.state()
         except NotImplementedError:

@@ -3,7 +3,6 @@
 import copy
 import functools
 import importlib
-from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, Literal
 
@@ -14,7 +13,7 @@ from torch import Tensor, nn
 from tianshou_marl._checks import check_choice, check_count
 from tianshou_marl._trees import map_leaves
 from tianshou_marl.net._cores import CORES, MLPCore
-from tianshou_marl.net._encoders import FlatEncoder, make_encoder
+from tianshou_marl.net._encoders import EncoderChoice, FlatEncoder, make_encoder
 from tianshou_marl.net._packing import Packing
 from tianshou_marl.net._paths import is_stock, kernels_allowed, kernels_take
 from tianshou_marl.net._recurrence import AgentOutput, Observation, unroll_stepwise, zero_absent
@@ -22,7 +21,6 @@ from tianshou_marl.spec import TeamSpec
 
 Core = Literal["gru", "lstm", "mlp"]
 Sharing = Literal["all", "group", "none"]
-EncoderChoice = str | nn.Module | Mapping[str, str | nn.Module] | None
 
 
 class _Embedding(nn.Module):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from tianshou_marl._checks import check_count, check_number
-from tianshou_marl.net._agent import EncoderChoice
+from tianshou_marl.net._encoders import EncoderChoice
 from tianshou_marl.net._layers import mlp
 from tianshou_marl.net._mixers import StateNet
 from tianshou_marl.spec import TeamSpec

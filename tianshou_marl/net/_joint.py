@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tianshou_marl.net._agent import EncoderChoice
+from tianshou_marl.net._encoders import EncoderChoice
 from tianshou_marl.net._layers import mlp
 from tianshou_marl.net._mixers import StateNet
 from tianshou_marl.spec import TeamSpec

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from tianshou_marl._checks import check_count
-from tianshou_marl.net._agent import EncoderChoice
-from tianshou_marl.net._encoders import make_encoder
+from tianshou_marl.net._encoders import EncoderChoice, make_encoder
 from tianshou_marl.net._layers import mlp
 from tianshou_marl.net._paths import is_stock, kernels_allowed, kernels_take
 from tianshou_marl.spec import TeamSpec

@@ -12,6 +12,11 @@ from tianshou_marl.net._packing import Packing
 
 Observation = Mapping[str, Any]
 
+_CONTRACT = (
+    "A team's model has forward(obs, memory), where obs is the team observation as a dict of tensors, and "
+    "returns (values, memory): one tensor [batch, agents, ...] each, or None for no memory."
+)
+
 
 class AgentOutput(NamedTuple):
     """A network's ``values`` [R, N, A], each sequence's last ``memory`` [B, N, M], and ``features``."""
@@ -60,13 +65,15 @@ def unroll_stepwise(
 
     def step(rows: slice, memory: Tensor | None) -> tuple[tuple[Tensor, ...], Tensor | None]:
         now = map_leaves(lambda leaf: leaf[rows], obs)
-        result = model(now, memory)
         alive = now["alive"]
-        if not isinstance(result, tuple) or result[0].shape[:2] != alive.shape:
-            raise TypeError(
-                f"{type(model).__name__}.forward(obs, memory) must return a tuple (values, memory), with "
-                "values of shape [batch, agents, ...] and memory of shape [batch, agents, ...] or None."
-            )
+        try:
+            result = model(now, memory)
+        except TypeError as error:
+            raise TypeError(f"{type(model).__name__} failed: {error}. {_CONTRACT}") from error
+        if not isinstance(result, tuple) or not all(
+            part is None or (isinstance(part, Tensor) and part.shape[:2] == alive.shape) for part in result
+        ):
+            raise TypeError(f"{type(model).__name__} returned something else than it must. {_CONTRACT}")
         values, memory, features = AgentOutput(*result)
         outputs = tuple(zero_absent(part, alive) for part in (values, features) if part is not None)
         return outputs, None if memory is None else zero_absent(memory, alive)

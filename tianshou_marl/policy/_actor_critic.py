@@ -78,8 +78,8 @@ class ActorCritic(BasePolicy, OnPolicyHost):
         check_number("max_value", max_value, above_low=True)
         if model is None:
             model = AgentNet(spec, sharing=sharing or self._default_sharing)
-        elif sharing is not None:
-            raise ValueError("sharing shapes the default model. Pass it to your AgentNet instead.")
+        elif sharing is not None and sharing != getattr(model, "options", {}).get("sharing"):
+            raise ValueError("sharing shapes the default model. Pass it to your AgentNet as well.")
         if critic is None:
             critic = CriticNet.like(model, spec, use_state=self._critic_sees_state)
         super().__init__(
@@ -141,13 +141,15 @@ class ActorCritic(BasePolicy, OnPolicyHost):
                     )
         log_probs = _log_probs(outputs["h"], obs["mask"])
         scores = log_probs.detach()
-        if not (self._greedy or (self.deterministic_eval and not self._in_training_step)):
+        sampled = not (self._greedy or (self.deterministic_eval and not self._in_training_step))
+        if sampled:
             scores = scores + torch.as_tensor(self._rng.gumbel(size=scores.shape), device=scores.device)
         act = masked_argmax(scores, obs["mask"])
         extras: dict[str, Any] = {"log_prob": log_probs.gather(-1, act.unsqueeze(-1)).squeeze(-1)}
         if before:
             extras["memory_before"] = before
         stored = map_leaves(lambda leaf: leaf.detach().cpu().numpy(), extras)
+        stored["sampled"] = np.full(len(act), sampled)
         return Decision(act.cpu().numpy(), log_probs, after, stored)
 
     def explore(self, act: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -165,19 +167,23 @@ class ActorCritic(BasePolicy, OnPolicyHost):
         """Pack the rollout's sequences, with their first ``memory``, ``adv`` and ``returns``."""
         store = self._rows(buffer)
         spans = whole_runs(store, np.asarray(indices))
-        batch = gather_sequences(store, spans, self.discount_factor, self.device)
+        given, batch = batch, gather_sequences(store, spans, self.discount_factor, self.device)
         at_start = buffer.get(spans.first, "policy", Batch())
-        if "log_prob" not in at_start:
+        if "sampled" not in at_start or not buffer.policy.sampled[batch.index].all():
             raise ValueError(
-                "The buffer holds no log-probabilities, so its steps were not chosen by an actor-critic. "
-                "Collect with this policy, without random=True."
+                "The buffer holds steps that no actor-critic sampled. Collect with this policy, without "
+                "random=True or greedy(), and in a hand-written loop without deterministic_eval."
             )
+        # Rewards come from the batch, which a subclass may have shaped, as it would in Tianshou.
+        packing, firsts = batch.packing, np.cumsum(spans.length) - spans.length
+        in_given = firsts[packing.sequence] + packing.time - packing.is_last
+        batch.rew = as_tensors(given.rew[in_given].astype(np.float32), self.device)
         recorded = {
             "log_prob": buffer.policy.log_prob[batch.index],
             "memory": at_start.get("memory_before", {}),
         }
         if self.reward == "own":
-            recorded["reward"] = np.asarray(buffer.info.rewards[batch.index], dtype=np.float32)
+            recorded["reward"] = np.asarray(given.info.rewards[in_given], dtype=np.float32)
         recorded = as_tensors(recorded, self.device)
         recorded.setdefault("reward", batch.rew.unsqueeze(-1).expand_as(batch.act))
 

@@ -1,8 +1,6 @@
 """What every algorithm shares: acting, exploring, the update cycle and saved state."""
 
-import copy
 import time
-import warnings
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -27,10 +25,16 @@ from tianshou_marl.net import AgentNet, AgentOutput, Packing
 from tianshou_marl.net._agent import step_arrays, unroll
 from tianshou_marl.net._recurrence import Observation, zero_absent
 from tianshou_marl.policy._fit import check_network, check_observation, check_spec
-from tianshou_marl.policy._optimizers import OptimizerChoice, build_optimizers, build_schedulers, descend
+from tianshou_marl.policy._optimizers import (
+    OptimizerChoice,
+    build_optimizers,
+    build_schedulers,
+    check_attached,
+    descend,
+    step_scheduler,
+)
+from tianshou_marl.policy._saved_state import check_fits, pack, restore_optimizers
 from tianshou_marl.spec import TeamSpec
-
-_STATE_FORMAT = 1
 
 Memory = dict[str, Tensor]
 
@@ -100,7 +104,7 @@ class BasePolicy(HostPolicy):
 
         self.eps = 0.0
         self.updates = 0
-        self._greedy = False
+        self._greedy = self._has_descended = False
         self._checked_shapes: Any = None
         # Seeded by torch, like the weights, and then independent of whatever else draws numbers.
         self._rng = np.random.default_rng(int(torch.randint(2**62, ())))
@@ -123,8 +127,12 @@ class BasePolicy(HostPolicy):
 
     # Acting
 
-    def forward(self, batch: Batch, state: Any = None, **kwargs: Any) -> Batch:
-        """Choose the team's actions: ``Batch(act [B, N], logits [B, N, A], state)``."""
+    def forward(self, batch: Batch, state: Any = None, input: str = "obs", **kwargs: Any) -> Batch:
+        """Choose the team's actions for ``batch[input]``: ``Batch(act [B, N], logits [B, N, A], state)``."""
+        if kwargs.get("model", "model") != "model":
+            raise TypeError("forward runs only the online model. The target copies are in policy.target.")
+        if input != "obs":
+            batch = as_batch({"obs": batch[input]})
         # Tianshou 1.2 and 2.1 collect with gradients on.
         with torch.set_grad_enabled(self.updating and torch.is_grad_enabled()):
             return self._respond(batch, state)
@@ -187,7 +195,13 @@ class BasePolicy(HostPolicy):
     def _unroll(
         self, net: nn.Module, obs: Observation, memory: Tensor | None, packing: Packing | None
     ) -> AgentOutput:
-        return unroll(net, obs, memory, packing)
+        output = unroll(net, obs, memory, packing)
+        if net is self.model and output.values.shape[2:] != (self.spec.n_actions,):
+            raise ValueError(
+                f"{type(net).__name__} gives values of shape {list(output.values.shape)}. It must give "
+                f"[batch, agents, {self.spec.n_actions}], with one value for each action."
+            )
+        return output
 
     def _decide(self, obs: Observation, memory: Any) -> Decision:
         utilities, carried, _ = self._unroll(self.model, obs, self._recall(memory, "h", obs), None)
@@ -241,7 +255,7 @@ class BasePolicy(HostPolicy):
             metrics = self.learn(batch, **options)
             self.post_process_fn(batch, buffer, indices)
         for scheduler in self._schedulers():
-            scheduler.step()
+            step_scheduler(scheduler, metrics)
         return update_result(metrics, time.perf_counter() - start)
 
     @contextmanager
@@ -280,6 +294,9 @@ class BasePolicy(HostPolicy):
 
     def descend(self, loss: Tensor) -> float:
         """Take one clipped gradient step, unless it is not finite. Return the gradient's norm."""
+        if not self._has_descended:
+            check_attached(self, self.optimizers, loss)
+            self._has_descended = True
         return descend(loss, self.optimizers, self._parameter_sets, self.max_grad_norm)
 
     def _schedulers(self) -> list[Any]:
@@ -288,52 +305,18 @@ class BasePolicy(HostPolicy):
     # Saved state: torch puts this into state_dict() beside the weights
 
     def get_extra_state(self) -> dict[str, Any]:
-        state = {
-            "format": _STATE_FORMAT,
-            "optimizer_kinds": self._optimizer_kinds(),
-            "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
-            "schedulers": [scheduler.state_dict() for scheduler in self._schedulers()],
-            "updates": self.updates,
-            "eps": self.eps,
-            "rng": self._rng.bit_generator.state,
-        }
-        return copy.deepcopy(state)
-
-    def _optimizer_kinds(self) -> list[str]:
-        return [type(optimizer).__name__ for optimizer in self.optimizers]
+        rng = self._rng.bit_generator.state
+        return pack(self.optimizers, self._schedulers(), updates=self.updates, eps=self.eps, rng=rng)
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        state = copy.deepcopy(state)
-        saved_kinds, kinds = state["optimizer_kinds"], self._optimizer_kinds()
-        if saved_kinds == kinds:
-            for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
-                optimizer.load_state_dict(saved)
-            # A policy that is built only to act may lack the scheduler.
-            for scheduler, saved in zip(self._schedulers(), state["schedulers"], strict=False):
-                scheduler.load_state_dict(saved)
-        else:
-            warnings.warn(
-                f"The state was saved with {saved_kinds} and this policy has {kinds}, so the optimiser "
-                "starts afresh. To continue training exactly, pass the same optim.",
-                stacklevel=2,
-            )
+        restore_optimizers(state, self.optimizers, self._schedulers())
         self.updates, self.eps, self._rng.bit_generator.state = state["updates"], state["eps"], state["rng"]
 
-    def _load_from_state_dict(
-        self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any
-    ) -> None:
-        """Refuse before anything is changed; torch would load what fits and complain afterwards."""
-        found = state_dict.get(f"{prefix}_extra_state", {}).get("format", _STATE_FORMAT)
-        if found > _STATE_FORMAT:
-            raise ValueError(f"This state has format {found}, from a newer release. Upgrade tianshou_marl.")
-        for name, parameter in self.named_parameters():
-            shape = state_dict.get(prefix + name, parameter).shape
-            if shape != parameter.shape:
-                raise RuntimeError(
-                    f"The saved {name} has shape {list(shape)}, not {list(parameter.shape)}. "
-                    "Build the policy for the same environment and with the same networks as the saved one."
-                )
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> Any:
+        check_fits(state_dict, self.state_dict(), strict)
+        return super().load_state_dict(state_dict, strict, assign)
 
 
 def _usable(device: str | torch.device) -> torch.device:

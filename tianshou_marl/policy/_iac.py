@@ -1,5 +1,6 @@
 """Independent actor-critic, with a shared network (SNAC) or shared experience (SEAC) as options."""
 
+import warnings
 from os import PathLike
 from typing import Any
 
@@ -31,6 +32,13 @@ class IACPolicy(ActorCritic):
         check_number("shared_experience", shared_experience)
         super().__init__(spec, **kwargs)
         self.shared_experience = float(shared_experience)
+        merged = isinstance(self.model, TeamNet) and len(self._learners()) < spec.n_agents
+        if merged and not shared_experience and kwargs.get("sharing") in (None, "none"):
+            warnings.warn(
+                "These agents are not independent, because their model or critic shares weights. Build both "
+                "with sharing='none' or, if that is meant, pass the model's sharing to IACPolicy too.",
+                stacklevel=2,
+            )
         if shared_experience:
             if len(self._learners()) != spec.n_agents or len(set(spec.action_counts)) > 1:
                 raise ValueError(

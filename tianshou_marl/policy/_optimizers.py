@@ -1,7 +1,7 @@
 """Building optimisers, and the guarded gradient step."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -33,23 +33,41 @@ def build_optimizers(
                 f"lambda p: torch.optim.Adam(p, lr=1e-3), but gave {optimizer!r}."
             )
         checked.append(optimizer)
-    covered = {id(p) for each in checked for group in each.param_groups for p in group["params"]}
-    missed = {id(p) for parameters in parameter_sets for p in parameters} - covered
-    if missed:
-        names = dict.fromkeys(name.split(".")[0] for name, p in owner.named_parameters() if id(p) in missed)
+    if missed := _missed(owner, checked):
         raise ValueError(
-            f"The optimiser misses trainable parameters of the {' and the '.join(names)}, which would never "
+            f"The optimiser misses trainable parameters of the {_networks(missed)}, which would never "
             "learn. Pass a function instead, such as optim=lambda p: torch.optim.Adam(p, lr=1e-3), and it "
             "will be given all of them."
         )
     return checked
 
 
+def check_attached(owner: nn.Module, optimizers: list[Optimizer], loss: Tensor) -> None:
+    """Refuse a loss that depends on a network which was set after the optimisers were built."""
+    others = [each for each in vars(owner).values() if isinstance(each, Optimizer)]
+    if missed := _missed(owner, optimizers + others):
+        gradients = torch.autograd.grad(loss, list(missed.values()), retain_graph=True, allow_unused=True)
+        if used := [name for name, gradient in zip(missed, gradients, strict=True) if gradient is not None]:
+            raise ValueError(
+                f"No optimiser holds the {_networks(used)}, which was set after the policy was built and "
+                "would never learn. Give it to the constructor: as model, mixer or critic, or in networks."
+            )
+
+
+def _missed(owner: nn.Module, optimizers: list[Optimizer]) -> dict[str, nn.Parameter]:
+    covered = {id(p) for each in optimizers for group in each.param_groups for p in group["params"]}
+    return {name: p for name, p in owner.named_parameters() if p.requires_grad and id(p) not in covered}
+
+
+def _networks(parameter_names: Iterable[str]) -> str:
+    return " and the ".join(dict.fromkeys(name.split(".")[0] for name in parameter_names))
+
+
 def build_schedulers(lr_scheduler: Any, optimizers: list[Optimizer]) -> list[Any]:
     """The given scheduler or, from a function, one for each optimiser."""
     if lr_scheduler is None:
         return []
-    if not hasattr(lr_scheduler, "step"):
+    if isinstance(lr_scheduler, type) or not hasattr(lr_scheduler, "step"):
         return [lr_scheduler(optimizer) for optimizer in optimizers]
     if getattr(lr_scheduler, "optimizer", optimizers[0]) not in optimizers:
         raise ValueError(
@@ -57,6 +75,13 @@ def build_schedulers(lr_scheduler: Any, optimizers: list[Optimizer]) -> list[Any
             "function from the optimiser to a scheduler."
         )
     return [lr_scheduler]
+
+
+def step_scheduler(scheduler: Any, metrics: Mapping[str, float]) -> None:
+    if isinstance(scheduler, torch.optim.lr_scheduler.ReduceLROnPlateau):
+        scheduler.step(metrics["loss"])
+    else:
+        scheduler.step()
 
 
 def descend(

@@ -155,7 +155,6 @@ class QLearner(BasePolicy, OffPolicyHost):
             self.reward_moments.observe(trained(batch.rew))
         steps_at = self._viewer(batch)
         steps, weight = steps_at(trained), trained(batch.weight)
-        utilities = steps.utilities(self.model)  # before the targets ask for them without a gradient
         target, held = self._targets(batch, steps_at)
         step_loss, prediction, logged, others = self.loss(steps, trained(batch.act), target)
         loss = (weight * step_loss).sum()
@@ -163,7 +162,8 @@ class QLearner(BasePolicy, OffPolicyHost):
             batch.td_error = _over_agents((prediction - target).abs(), steps)
             logged = {"q_mean": _over_agents(prediction, steps), "td_error": batch.td_error, **logged}
             means = {name: weight @ values.float() / weight.sum() for name, values in logged.items()}
-            largest = torch.stack([q.abs().max() for q in (utilities, prediction, target, *others)]).max()
+            watched = (steps.utilities(self.model), prediction, target, *others)
+            largest = torch.stack([q.abs().max() for q in watched]).max()
             named = {"loss": loss, **means, "q_max": largest, **held}
             metrics = dict(zip(named, torch.stack(list(named.values())).tolist(), strict=True))
         if not metrics["q_max"] <= self.max_q:
@@ -210,7 +210,7 @@ class QLearner(BasePolicy, OffPolicyHost):
 
     def _viewer(self, batch: Batch) -> Callable[[Callable[[Tensor], Tensor]], Steps]:
         """Gives `Steps` for any selection of the batch's rows; all of them share the unrolled networks."""
-        obs = map_leaves(lambda leaf: leaf, batch.obs)
+        obs, with_gradient = map_leaves(lambda leaf: leaf, batch.obs), torch.is_grad_enabled()
 
         @functools.cache
         def unrolled(net: nn.Module) -> AgentOutput:
@@ -219,7 +219,9 @@ class QLearner(BasePolicy, OffPolicyHost):
                 with torch.no_grad():
                     warm = map_leaves(lambda leaf: leaf, batch.burn_in.obs)
                     memory = self._unroll(net, warm, None, batch.burn_in.packing).memory
-            return self._unroll(net, obs, memory, batch.packing)
+            # The targets may ask first, under no_grad, for a network that the loss goes on to train.
+            with torch.set_grad_enabled(with_gradient):
+                return self._unroll(net, obs, memory, batch.packing)
 
         if self._recurrent or self._replay.sequence_length > 1:
             return lambda select: Steps(obs, unrolled, select)
@@ -256,6 +258,7 @@ class QLearner(BasePolicy, OffPolicyHost):
 
     # Looking inside
 
+    @torch.no_grad()
     def targets(self, batch: Batch) -> Tensor:
         """What `learn` would fit the trained rows of a processed batch to, sequence after sequence."""
         by_sequence = np.argsort(batch.packing.sequence[batch.trained], kind="stable")

@@ -27,10 +27,13 @@ class Steps:
     ) -> None:
         self._obs, self._unroll, self._select = obs, unroll, select
         self._selected: dict[Any, Any] = {}
+        self._with_gradient = torch.is_grad_enabled()
 
     def _cached(self, key: Any, compute: Callable[[], Any]) -> Any:
         if key not in self._selected:
-            self._selected[key] = compute()
+            # What is first asked for under no_grad may be needed for the loss later.
+            with torch.set_grad_enabled(self._with_gradient):
+                self._selected[key] = compute()
         return self._selected[key]
 
     def __getitem__(self, key: str) -> Any:
@@ -42,7 +45,7 @@ class Steps:
 
     def features(self, net: nn.Module) -> Tensor:
         """[K, N, H]: what an agent network's head reads."""
-        features = self._unroll(net).features
+        features = self._cached((net, "output"), lambda: self._unroll(net)).features
         if features is None:
             raise TypeError(
                 f"This algorithm reads the agents' features, so {type(net).__name__}.forward must return "

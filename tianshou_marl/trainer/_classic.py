@@ -9,6 +9,7 @@ from tianshou_marl._checks import check_count, check_number
 from tianshou_marl._compat._trainer import run_trainer
 from tianshou_marl.data import TeamReplayBuffer
 from tianshou_marl.data._capacity import check_rows_fit
+from tianshou_marl.net import AgentNet
 from tianshou_marl.policy import ActorCritic, QLearner
 from tianshou_marl.spec import TeamSpec
 
@@ -89,10 +90,20 @@ def onpolicy_trainer(
     return _run(on_policy=True, **arguments)
 
 
+def _memory_bytes(policy: Any) -> int:
+    """A stock buffer also keeps the agents' memory at every step."""
+    if not isinstance(policy.model, AgentNet):
+        return 0
+    core: Any = policy.model.branches[0].core
+    return 4 * policy.spec.n_agents * core.memory_size
+
+
 def _run(**arguments: Any) -> dict[str, Any]:
     spec, buffer = getattr(arguments["policy"], "spec", None), arguments["train_collector"].buffer
     if isinstance(spec, TeamSpec) and not isinstance(buffer, TeamReplayBuffer):  # which checks for itself
         check_rows_fit(
-            buffer.maxsize, spec.step_bytes, " TeamReplayBuffer stores each observation only once."
+            buffer.maxsize,
+            spec.step_bytes + _memory_bytes(arguments["policy"]),
+            " TeamReplayBuffer stores each observation only once.",
         )
     return run_trainer(**arguments)
