@@ -136,7 +136,7 @@ def _accepts(function: Any, *args: Any, **kwargs: Any) -> bool:
 def _lacks_state(env: Any) -> bool:
     for layer in (env, unwrap(env)):
         # PettingZoo's own would fail in wording its refusal, on an environment without metadata.
-        if getattr(type(layer), "state", None) in (ParallelEnv.state, AECEnv.state):
+        if getattr(getattr(layer, "state", None), "__func__", None) in (ParallelEnv.state, AECEnv.state):
             return True
         try:
             layer.state()

@@ -272,7 +272,7 @@ class BasePolicy(HostPolicy):
 
     def _rows(self, buffer: ReplayBuffer) -> TeamRows:
         store = TeamRows(buffer)
-        check_observation(store.observations(store.nth(np.zeros(1, dtype=np.int64))), self.spec)
+        check_observation(map_leaves(lambda leaf: leaf, buffer.obs), self.spec)
         return store
 
     def _sample(self, buffer: ReplayBuffer, sample_size: int) -> tuple[Batch, np.ndarray]:
