@@ -88,7 +88,7 @@ class BasePolicy(HostPolicy):
                 raise ValueError(
                     "lr sets the default optimiser's rate. With optim given, set the rate there."
                 )
-        super().__init__(MultiDiscrete(spec.action_counts))
+        super().__init__(MultiDiscrete(list(spec.action_counts)))
         self.spec, self.discount_factor, self.max_grad_norm = spec, discount_factor, max_grad_norm
         self.model = AgentNet(spec) if model is None else model
         for name, net in {"model": self.model, **(networks or {})}.items():
@@ -98,7 +98,7 @@ class BasePolicy(HostPolicy):
 
         self._parameter_sets = [[p for p in each if p.requires_grad] for each in self._split_parameters()]
         rate = self._default_lr if lr is None else lr
-        make = optim or (lambda parameters: self._default_optimizer(parameters, rate))
+        make = optim or (lambda parameters: self._default_optimizer(list(parameters), rate))
         self.optimizers = build_optimizers(make, self._parameter_sets, self)
         self.lr_scheduler, *self.lr_schedulers = build_schedulers(lr_scheduler, self.optimizers) or [None]
 

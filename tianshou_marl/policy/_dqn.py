@@ -102,5 +102,5 @@ class DQNPolicy(QLearner):
     def _add_noise(self, act: np.ndarray, obs: Any) -> np.ndarray:
         if not self._single:
             return super()._add_noise(act, obs)
-        assert self.action_space is not None  # forward has run, or it was given
-        return self.explore(act, np.broadcast_to(_classic.split(obs)[1], (len(act), self.action_space.n)))
+        space: Any = self.action_space  # given, or set by forward
+        return self.explore(act, np.broadcast_to(_classic.split(obs)[1], (len(act), space.n)))

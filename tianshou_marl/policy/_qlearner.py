@@ -192,8 +192,8 @@ class QLearner(BasePolicy, OffPolicyHost):
             online = getattr(self, name)
             for old, new in zip(lagging.parameters(), online.parameters(), strict=True):
                 old.lerp_(new, share)
-            for old, new in zip(lagging.buffers(), online.buffers(), strict=True):
-                old.copy_(new)
+            for kept, current in zip(lagging.buffers(), online.buffers(), strict=True):
+                kept.copy_(current)
 
     def train(self, mode: bool = True) -> "QLearner":
         super().train(mode)
