@@ -37,7 +37,7 @@ class Task(ParallelEnv):
         self._action_counts = {f"agent_{slot}": count for slot, count in enumerate(action_counts)}
         self.possible_agents = list(self._action_counts)
         self.agents: list[str] = []
-        self.action_spaces: dict[str, spaces.Space] = {
+        self.action_spaces: dict[str, Discrete] = {
             agent: Discrete(count) for agent, count in self._action_counts.items()
         }
         self.observation_spaces = {agent: Box(0, 1, (obs_size,), np.float32) for agent in self._action_counts}
