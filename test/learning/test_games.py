@@ -111,10 +111,12 @@ def test_qmix_misses_the_best_of_the_harder_game(seed):
 @pytest.mark.parametrize("name", ACTOR_CRITICS)
 def test_actor_critics_solve_the_memory_game_from_rollouts_that_begin_mid_episode(name, seed):
     torch.manual_seed(seed)
-    policy = ALGORITHMS[name](make_env("memory").team_spec, lr=2e-3)
+    # Nothing clips IAC's steps, so large ones fix it on one answer before it has learned to remember.
+    lr, updates, passes = (6e-4, 160, 1) if name == "iac" else (2e-3, 60, 2)
+    policy = ALGORITHMS[name](make_env("memory").team_spec, lr=lr)
     rollouts = collector(policy, "memory", seed, 240)
-    for _ in range(60):
+    for _ in range(updates):
         rollouts.collect(n_step=240)
-        policy.update(0, rollouts.buffer, repeat=1 if name == "iac" else 2)
+        policy.update(0, rollouts.buffer, repeat=passes)
         rollouts.reset_buffer(keep_statistics=True)
     assert greedy_return(policy, "memory", 200) == 2
