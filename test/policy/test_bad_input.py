@@ -12,6 +12,7 @@ from torch.optim.lr_scheduler import StepLR
 
 from test.teams import Episode, Script, collector_for, eventful, filled, script, weights_of
 from tianshou_marl import policy as policies
+from tianshou_marl._compat import GENERATION
 from tianshou_marl.net import AgentNet, QMixer
 from tianshou_marl.policy import IPPOPolicy, QMIXPolicy
 from tianshou_marl.trainer import offpolicy_trainer, onpolicy_trainer
@@ -80,7 +81,9 @@ def test_a_policy_built_for_another_environment(kind):
 
 @pytest.mark.compat
 def test_a_collector_over_a_bare_pettingzoo_environment():
-    with pytest.raises(TypeError, match=r"TeamEnv\(env\)"):
+    # Tianshou 0.5's vector environments refuse it themselves, before a policy can.
+    complaint = "not a Gymnasium environment" if GENERATION == 0 else r"TeamEnv\(env\)"
+    with pytest.raises((TypeError, ValueError), match=complaint):
         filled(QMIXPolicy(OTHER_SPEC), lambda: Script(Episode([0])), 1)
 
 
@@ -117,12 +120,11 @@ def test_buffers_with_nothing_to_learn_from():
 
 
 @pytest.mark.compat
-def test_random_or_greedy_steps_among_an_actor_critics_own():
+def test_a_random_warm_up_or_greedy_steps_in_a_rollout():
     policy = IPPOPolicy(OTHER_SPEC)
     collector = collector_for(policy, lambda: script(Episode([1, 2])))
-    collector.collect(n_step=2)
-    collector.reset_env()
     collector.collect(n_step=2, random=True)
+    collector.collect(n_step=2)
     with pytest.raises(ValueError, match="no actor-critic sampled"):
         policy.update(0, collector.buffer)
     with policy.greedy():
