@@ -191,3 +191,25 @@ def test_wandb_offline(monkeypatch, tmp_path):
     (log,) = run.path.glob("wandb/offline-run-*/*.wandb")
     assert b"test/return" in log.read_bytes()
     assert tensorboard_returns(run) == logged_returns(run)
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ({"steps": 200, "warmup_steps": 200}, "none of the 200 steps for learning"),
+        ({"env_kwargs": {"time_limt": 3}}, "Did you mean 'time_limit'"),
+        ({"env_kwargs": {"dlay": 3}}, "Did you mean 'delay'"),
+        ({"optim": "Adam", "optim_kwargs": {"weight_decy": 0.1}}, "Did you mean 'weight_decay'"),
+    ],
+)
+def test_settings_that_are_refused_before_a_folder_is_made(settings, complaint, tmp_path):
+    with pytest.raises((ValueError, TypeError), match=complaint):
+        train("vdn", "memory", out=tmp_path / "run", **settings)
+    assert not (tmp_path / "run").exists()
+
+
+def test_all_of_the_users_own_code_is_asked_for_at_once_and_named_in_the_hint():
+    with pytest.raises(ValueError, match="`--algorithm NAME` and `--env NAME`"):
+        Code().completed_by({"algorithm": "mine:Policy", "env": "mine:make"}, "config.yaml")
+    assert Code("qmix", "mine:make").flags() == ["--env", "mine:make"]
+    assert Code("qmix", "rware:rware-tiny-2ag-v2").flags() == []

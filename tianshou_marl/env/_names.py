@@ -1,6 +1,7 @@
 """Environments by name."""
 
 import importlib
+import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -13,7 +14,7 @@ import gymnasium as gym
 import pettingzoo
 
 from tianshou_marl.env._benchmarks import BENCHMARKS, Built, require, unknown_name
-from tianshou_marl.env._options import split_options
+from tianshou_marl.env._options import TeamOptions, split_options
 from tianshou_marl.env._team_env import TeamEnv
 
 __all__ = ["BATCHED_PREFIXES", "is_builtin_name", "make_env"]
@@ -34,7 +35,7 @@ def make_env(name: str | Callable[..., Any], /, **kwargs: Any) -> TeamEnv:
         raise TypeError(
             f"make_env takes a name or a function, not {name!r:.80}. For an instance, use TeamEnv."
         )
-    env, defaults = (name(**env_kwargs), {}) if callable(name) else _build(name, env_kwargs)
+    env, defaults = (_call(name, env_kwargs), {}) if callable(name) else _build(name, env_kwargs)
     if isinstance(env, TeamEnv):
         if not options:
             return env
@@ -52,6 +53,20 @@ def is_builtin_name(name: str) -> bool:
         # Gymnasium's two adapters for the old Gym import a module named in their arguments.
         return not name.startswith("GymV")
     return prefix in (*BENCHMARKS, *BATCHED_PREFIXES) and ":" not in rest
+
+
+def _call(function: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
+    try:
+        return function(**kwargs)
+    except TypeError as error:
+        for key in kwargs:
+            if f"unexpected keyword argument {key!r}" in str(error):
+                known = [
+                    name for each in (function, TeamOptions) for name in inspect.signature(each).parameters
+                ]
+                for nearest in get_close_matches(key, set(known) - {key}, n=1):
+                    raise TypeError(f"{error}. Did you mean {nearest!r}?") from error
+        raise
 
 
 def _build(name: str, kwargs: dict[str, Any]) -> Built:
@@ -74,14 +89,14 @@ def _build(name: str, kwargs: dict[str, Any]) -> Built:
         return _registered(rest, kwargs, f"{prefix}:", callables)
     if not callable(function):
         raise TypeError(f"{name!r} is not callable. Name a function or class that builds the environment.")
-    return function(**kwargs), {}
+    return _call(function, kwargs), {}
 
 
 def _registered(name: str, kwargs: dict[str, Any], prefix: str = "", also: Iterable[str] = ()) -> Built:
     from tianshou_marl.env.tasks import TASKS
 
     if name in TASKS and not prefix:
-        return TASKS[name](**kwargs), {}
+        return _call(TASKS[name], kwargs), {}
     for package, start in (("lbforaging", "Foraging"), ("rware", "rware-")):
         if name.startswith(start):
             return BENCHMARKS[package](name, kwargs)
@@ -109,7 +124,7 @@ def _from_pettingzoo(make: Callable[..., Any], name: str, kwargs: dict[str, Any]
     from pettingzoo.env_registry.exceptions import FailedToImport
 
     try:
-        return make(**kwargs)
+        return _call(make, kwargs)
     except FailedToImport as error:
         family = name.partition("/")[0]
         extra = (

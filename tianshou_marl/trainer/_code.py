@@ -41,9 +41,17 @@ class Code:
     def names(self) -> dict[str, str]:
         return {key: _name_of(value) for key, value in vars(self).items() if value is not None}
 
+    def flags(self) -> list[str]:
+        """The arguments that name the user's own code again."""
+        names = self.names()
+        own = [
+            key for key, name in names.items() if (not is_builtin_name(name) if key == "env" else ":" in name)
+        ]
+        return [word for key in own for word in (f"--{key}", names[key])]
+
     def completed_by(self, config: Mapping[str, Any], source: object) -> "Code":
         """Take what the caller left out from a config, if it is ours or a supported package's."""
-        chosen = dict(vars(self))
+        chosen, reasons = dict(vars(self)), {}
         for key in (field.name for field in fields(self)):
             name = config.get(key)
             if chosen[key] is not None or name is None:
@@ -51,15 +59,16 @@ class Code:
             if not isinstance(name, str):
                 raise ValueError(f"In {source}, {key} must be a name, not {name!r:.80}.")
             if key == "env" and is_builtin_name(name) and _may_name_code(config):
-                reason = f"gives {name!r:.200} arguments that may name a module or a file"
+                reasons[key] = f"gives {name!r:.200} arguments that may name a module or a file"
             elif not (is_builtin_name(name) if key == "env" else key == "algorithm" and ":" not in name):
-                reason = f"uses {name!r:.200}"
+                reasons[key] = f"uses {name!r:.200}"
             else:
                 chosen[key] = name
-                continue
+        if reasons:
+            flags, keywords = (" and ".join(map(form.format, reasons)) for form in ("`--{} NAME`", "`{}=`"))
             raise ValueError(
-                f"{source} {reason}, and no code is run on a file's word alone. If you trust it, name it "
-                f"again: `--{key} NAME` on the command line, or `{key}=` in Python."
+                f"{source} {' and '.join(reasons.values())}, and no code is run on a file's word alone. If "
+                f"you trust it, name it again: {flags} on the command line, or {keywords} in Python."
             )
         return Code(**chosen)
 

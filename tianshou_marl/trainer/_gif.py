@@ -43,11 +43,10 @@ def record_gif(policy: BasePolicy, environments: Environments, seed: int, path: 
 def _drawable(environments: Environments) -> Any:
     if not is_batched_name(environments.env):
         try:
-            return Environments(environments.env, {**environments.kwargs, "render_mode": "rgb_array"}).vector(
-                1
-            )
+            kwargs = {**environments.kwargs, "render_mode": "rgb_array"}
+            return Environments(environments.env, kwargs).vector(1)
         except TypeError as error:  # a function that takes no such argument may set it itself
-            if "render_mode" not in str(error):
+            if "render_mode" not in str(error) and "takes no arguments" not in str(error):
                 raise
     return environments.vector(1)
 
@@ -59,8 +58,8 @@ def _frame(envs: Any) -> np.ndarray:
         frame = np.array(None)
     if frame.ndim != 3:
         raise ValueError(
-            "This environment's render() gives no picture, so there can be no GIF. Let the function that "
-            "builds it take render_mode, which will be 'rgb_array'."
+            "This environment's render() gives no picture, so there can be no GIF. Leave the GIF out or, "
+            "for an environment of your own, let its function take render_mode, which will be 'rgb_array'."
         )
     stride = -(-max(frame.shape) // _MAX_SIDE)
     return np.ascontiguousarray(frame[::stride, ::stride], np.uint8)

@@ -1,7 +1,8 @@
 """All that decides a run: its code and its resolved settings."""
 
+import inspect
 import platform
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import partial
 from importlib.metadata import version
@@ -49,6 +50,11 @@ class Recipe:
         self.learning: ReplaySettings | RolloutSettings = menu.family(**_fields_of(menu.family, values))
         if isinstance(self.learning, ReplaySettings) and self.settings.batch_size is None:
             raise ValueError("A Q-learner needs a batch_size. null is for actor-critics.")
+        if isinstance(self.learning, ReplaySettings) and self.learning.warmup_steps >= self.settings.steps:
+            raise ValueError(
+                f"warmup_steps={self.learning.warmup_steps} leaves none of the {self.settings.steps} steps "
+                "for learning. Lower it, or raise steps."
+            )
         if isinstance(self.learning, RolloutSettings) and self.settings.step_per_collect < self.settings.envs:
             raise ValueError(
                 f"A rollout of step_per_collect={self.settings.step_per_collect} has less than a step for "
@@ -101,7 +107,7 @@ class Recipe:
             arguments[name] = menu.networks[name](self.spec, **options)
         if settings.optim is not None:
             rate: dict[str, Any] = {} if settings.lr is None else {"lr": settings.lr}
-            arguments["optim"] = partial(_optimizer(settings.optim), **rate, **self._sections["optim_kwargs"])
+            arguments["optim"] = _optimizer(settings.optim, {**rate, **self._sections["optim_kwargs"]})
         elif self._sections["optim_kwargs"]:
             raise ValueError("optim_kwargs needs an optimiser's name beside it, such as optim: Adam.")
         elif settings.lr is not None:
@@ -119,7 +125,7 @@ def _fields_of(cls: Any, values: Mapping[str, Any]) -> dict[str, Any]:
     return {field.name: values[field.name] for field in fields(cls)}
 
 
-def _optimizer(name: str) -> type[torch.optim.Optimizer]:
+def _optimizer(name: str, options: dict[str, Any]) -> Callable[..., torch.optim.Optimizer]:
     known = {
         key: value
         for key, value in vars(torch.optim).items()
@@ -127,7 +133,10 @@ def _optimizer(name: str) -> type[torch.optim.Optimizer]:
     }
     if name not in known:
         raise ValueError(f"torch.optim has no optimiser {name!r}.{did_you_mean(name, known)}")
-    return known[name]
+    takes = inspect.signature(known[name]).parameters
+    for key in options.keys() - takes.keys():
+        raise ValueError(f"{name} has no setting {key!r}.{did_you_mean(key, takes)}")
+    return partial(known[name], **options)
 
 
 def _device(name: str) -> torch.device:

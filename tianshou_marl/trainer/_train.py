@@ -1,6 +1,7 @@
 """Starting a run, and continuing one."""
 
 import importlib.util
+import shlex
 import sys
 import time
 import warnings
@@ -189,7 +190,9 @@ def _carry_on(training: Training, record: Record, stop: StopRequests, quiet: boo
             record.write_weights()
             record.draw()
             if not quiet:
-                command = f"tianshou-marl resume {record.folder}"
+                command = shlex.join(
+                    ["tianshou-marl", "resume", str(record.folder), *training.recipe.code.flags()]
+                )
                 print(f"Saved at step {history.env_step:,}. Continue with: {command}", file=sys.stderr)
         raise
 
