@@ -15,11 +15,11 @@ from tianshou_marl.policy import IACPolicy, IPPOPolicy, MAPPOPolicy
 from tianshou_marl.trainer import onpolicy_trainer
 
 TEST_EPISODES = 100
-# The class, its learning rate, the steps in a rollout, the passes over each, and the steps in a run.
+# The class, its learning rate and entropy bonus, the steps in a rollout, the passes over each, and all steps.
 ALGORITHMS = {
-    "iac": (IACPolicy, 1.5e-3, 160, 1, 240_000),
-    "ippo": (IPPOPolicy, 2e-3, 800, 6, 160_000),
-    "mappo": (MAPPOPolicy, 2e-3, 800, 6, 160_000),
+    "iac": (IACPolicy, 1.5e-3, 0.01, 160, 1, 480_000),
+    "ippo": (IPPOPolicy, 2e-3, 0.02, 800, 6, 160_000),
+    "mappo": (MAPPOPolicy, 2e-3, 0.02, 800, 6, 160_000),
 }
 
 
@@ -34,20 +34,20 @@ def main(algorithm="mappo", steps=None, seed=0, logdir="log/actor_critic"):
     train_envs.seed(1000 * seed)
     test_envs.seed(1000 * seed + 500)
 
-    policy_class, lr, rollout, passes, usual_steps = ALGORITHMS[algorithm]
+    policy_class, lr, ent_coef, rollout, passes, usual_steps = ALGORITHMS[algorithm]
     spec, steps = make().team_spec, steps or usual_steps
     policy = policy_class(
         spec,
         model=AgentNet(spec, core="mlp", sharing="none", use_last_action=False),
         discount_factor=0.85,
         gae_lambda=0.5,
-        ent_coef=0.02,
+        ent_coef=ent_coef,
         value_normalization=True,
         deterministic_eval=True,
         lr=lr,
         lr_scheduler=lambda optim: LinearLR(optim, 1.0, 0.1, max(1, steps // rollout)),
     )
-    epochs = max(1, steps // 80_000)
+    epochs = max(1, steps // 160_000)
     return onpolicy_trainer(
         policy,
         Collector(policy, train_envs, VectorReplayBuffer(rollout, 32)),
