@@ -13,7 +13,13 @@ from torch import Tensor, nn
 from tianshou_marl._checks import check_choice, check_count
 from tianshou_marl._trees import map_leaves
 from tianshou_marl.net._cores import CORES, MLPCore
-from tianshou_marl.net._encoders import EncoderChoice, FlatEncoder, make_encoder
+from tianshou_marl.net._encoders import (
+    EncoderChoice,
+    FlatEncoder,
+    StandardizedEncoder,
+    make_encoder,
+    state_encoder_like,
+)
 from tianshou_marl.net._packing import Packing
 from tianshou_marl.net._paths import is_stock, kernels_allowed, kernels_take
 from tianshou_marl.net._recurrence import AgentOutput, Observation, unroll_stepwise, zero_absent
@@ -111,11 +117,16 @@ class _Branch(nn.Module):
         weights += [self.head.weight, self.head.bias]
         return weights, [] if value_head is None else [value_head.weight, value_head.bias]
 
-    def _step_arrays(self, *arrays: Any) -> tuple[np.ndarray, np.ndarray | None] | None:
+    def _step_arrays(self, view: Any, *arrays: Any) -> tuple[np.ndarray, np.ndarray | None] | None:
         encoder: Any = self._modules["encoder"]
-        if is_stock(self, _Branch) and self._is_stock() and is_stock(encoder, FlatEncoder):
-            return None if encoder.field.kind == "image" else _acting().step(self, *arrays)
-        return None
+        is_plain = is_stock(encoder, FlatEncoder, StandardizedEncoder) and encoder.field.kind != "image"
+        if not (is_plain and is_stock(self, _Branch) and self._is_stock()):
+            return None
+        if (standardizer := encoder._modules.get("standardizer")) is not None:
+            if not kernels_take([standardizer._buffers["scale"]]):
+                return None
+            view = standardizer.on_array(view.reshape(*view.shape[:2], -1).astype(np.float32, copy=False))
+        return _acting().step(self, view, *arrays)
 
 
 @functools.cache
@@ -211,7 +222,8 @@ class AgentNet(TeamNet):
         core: "gru", "lstm", or "mlp" for no memory.
         dueling: add a state value to advantages that are centred on their mean.
         sharing: one set of weights for "all", for each "group" of like agents, or for "none".
-        encoder: "mlp", "cnn", "attention", a module, or a dict of these by field; None picks by space.
+        encoder: "mlp", "standardized", "pairwise", "cnn", "attention", a module, or a dict of these by
+            field; None picks by space.
         use_last_action: see the agent's previous action.
         use_agent_id: see which of the agents that share the weights this is.
     """
@@ -247,7 +259,7 @@ class CriticNet(TeamNet):
 
     Args:
         use_state: see the global state beside the agent's own observation.
-        state_encoder: as ``encoder``, for the global state.
+        state_encoder: as ``encoder``, for the global state; by default standardised if ``encoder`` is.
     """
 
     def __init__(
@@ -273,7 +285,7 @@ class CriticNet(TeamNet):
             use_last_action=use_last_action,
             use_agent_id=use_agent_id,
             use_state=use_state,
-            state_encoder=state_encoder,
+            state_encoder=state_encoder_like(encoder) if state_encoder is None else state_encoder,
         )
 
     @classmethod

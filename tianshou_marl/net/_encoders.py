@@ -11,6 +11,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.checkpoint import checkpoint
 
 from tianshou_marl.net._encoder_layers import ConvNet, EntityAttention
+from tianshou_marl.net._standardize import Standardizer
 from tianshou_marl.spec import Field
 
 __all__ = ["Encoder", "EncoderChoice", "FlatEncoder", "make_encoder"]
@@ -18,6 +19,7 @@ __all__ = ["Encoder", "EncoderChoice", "FlatEncoder", "make_encoder"]
 EncoderChoice = str | nn.Module | Mapping[str, str | nn.Module] | None
 
 _NAME_BY_KIND = {"vector": "mlp", "image": "cnn", "entities": "attention"}
+_SCALING_NAMES = ("standardized", "pairwise")
 _AXES_BY_KIND = {"image": 3, "entities": 2}
 _CHUNK_BYTES = 128 * 2**20
 
@@ -35,9 +37,10 @@ def make_encoder(fields: tuple[Field, ...], encoder: EncoderChoice = None) -> En
     """Build the encoder of ``spec.obs`` or ``spec.state``.
 
     :param encoder: ``None`` picks by each field's kind. ``"mlp"``, ``"cnn"`` or ``"attention"``
-        applies to every field. A module gets float32 batches ``[M, *field.shape]`` (a dict of them
-        if there are several fields), with ``uint8`` images scaled to [0, 1], and returns
-        ``[M, width]``; it is used, not copied. A dict gives a name or a module for some fields.
+        applies to every field, and ``"standardized"`` or ``"pairwise"`` to every vector. A module
+        gets float32 batches ``[M, *field.shape]`` (a dict of them if there are several fields), with
+        ``uint8`` images scaled to [0, 1], and returns ``[M, width]``; it is used, not copied. A dict
+        gives a name or a module for some fields.
     """
     if isinstance(encoder, nn.Module):
         return _wrap(fields, encoder)
@@ -60,8 +63,25 @@ class FlatEncoder(Encoder):
     def forward(self, x: Tensor) -> Tensor:
         leading = _leading_axes(x, self.field)
         if len(self.field.shape) != 1:
-            x = x.reshape(*leading, self.output_size)
+            x = x.reshape(*leading, math.prod(self.field.shape))
         return _as_float(x, self.field)
+
+
+class StandardizedEncoder(FlatEncoder):
+    """A vector on the scale of its running moments. ``pairs`` adds the distances between its entries."""
+
+    def __init__(self, field: Field, *, pairs: bool) -> None:
+        super().__init__(field)
+        self.standardizer = Standardizer(self.output_size, pairs=pairs)
+        self.output_size = self.standardizer.output_size
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.standardizer(super().forward(x))
+
+
+def state_encoder_like(encoder: EncoderChoice) -> EncoderChoice:
+    """For a network that reads the state and is given no encoder: it standardises if the agents do."""
+    return "standardized" if isinstance(encoder, str) and encoder in _SCALING_NAMES else None
 
 
 class _JoinedEncoder(Encoder):
@@ -154,7 +174,9 @@ def _wrap(fields: tuple[Field, ...], module: nn.Module) -> Encoder:
 def _encode_field(field: Field, choice: str | nn.Module | None) -> Encoder:
     if isinstance(choice, nn.Module):
         return _wrap((field,), choice)
-    name = _NAME_BY_KIND[field.kind] if choice is None else choice
+    if choice in _SCALING_NAMES and field.kind == "vector":
+        return StandardizedEncoder(field, pairs=choice == "pairwise")
+    name = _NAME_BY_KIND[field.kind] if choice in (None, *_SCALING_NAMES) else choice
     if name == "mlp":
         return FlatEncoder(field)
     if name == "cnn":
@@ -163,9 +185,8 @@ def _encode_field(field: Field, choice: str | nn.Module | None) -> Encoder:
     if name == "attention":
         _require_fit(field, name, "entities", "rows by features")
         return _ModuleEncoder((field,), EntityAttention(field.shape[-1]), item_axes=2)
-    raise ValueError(
-        f"Unknown encoder {name!r}. Use one of {list(_NAME_BY_KIND.values())} or an nn.Module instance."
-    )
+    known = [*_NAME_BY_KIND.values(), *_SCALING_NAMES]
+    raise ValueError(f"Unknown encoder {name!r}. Use one of {known} or an nn.Module instance.")
 
 
 def _require_fit(field: Field, name: str, kind: str, axes: str) -> None:

@@ -4,6 +4,7 @@ from tianshou_marl.policy._actor_critic import ActorCritic
 from tianshou_marl.policy._base import BasePolicy
 from tianshou_marl.policy._dqn import DQNPolicy
 from tianshou_marl.policy._iac import IACPolicy
+from tianshou_marl.policy._muon import MuonAdam
 from tianshou_marl.policy._optimizers import DivergenceError
 from tianshou_marl.policy._ppo import IPPOPolicy, MAPPOPolicy
 from tianshou_marl.policy._qlearner import Loss, QLearner
@@ -23,6 +24,7 @@ __all__ = [
     "IPPOPolicy",
     "Loss",
     "MAPPOPolicy",
+    "MuonAdam",
     "QLearner",
     "QMIXPolicy",
     "QPLEXPolicy",

@@ -17,10 +17,10 @@ from tianshou_marl.data._sequences import as_tensors, gather_sequences
 from tianshou_marl.functional import gae, masked_argmax, masked_mean
 from tianshou_marl.net import AgentNet, CriticNet, Packing
 from tianshou_marl.net._agent import Sharing, is_recurrent
+from tianshou_marl.net._moments import RunningMoments
 from tianshou_marl.net._recurrence import Observation
 from tianshou_marl.policy._base import BasePolicy, Decision
 from tianshou_marl.policy._fit import check_spec
-from tianshou_marl.policy._moments import RunningMoments
 from tianshou_marl.policy._optimizers import DivergenceError
 from tianshou_marl.policy._rollouts import minibatches, rotate, rotate_observation
 from tianshou_marl.spec import TeamSpec
@@ -43,6 +43,7 @@ class ActorCritic(BasePolicy, OnPolicyHost):
         gae_lambda: λ of the generalised advantage estimate.
         vf_coef: the weight of the critic's loss.
         ent_coef: the weight of the entropy bonus.
+        minibatches: the parts of each pass over a rollout, where `learn` is given no ``batch_size``.
         value_normalization: fit the critic to returns that are standardised by their running moments.
         deterministic_eval: act greedily outside a trainer's training steps, rather than sample.
         max_value: stop with `DivergenceError` once any value is larger than this.
@@ -64,6 +65,7 @@ class ActorCritic(BasePolicy, OnPolicyHost):
         gae_lambda: float = 0.95,
         vf_coef: float = 0.5,
         ent_coef: float = 0.01,
+        minibatches: int = 1,
         value_normalization: bool = False,
         deterministic_eval: bool = False,
         max_value: float = 1e6,
@@ -75,6 +77,7 @@ class ActorCritic(BasePolicy, OnPolicyHost):
         check_number("gae_lambda", gae_lambda, 0, 1)
         check_number("vf_coef", vf_coef)
         check_number("ent_coef", ent_coef)
+        check_count("minibatches", minibatches, 1)
         check_number("max_value", max_value, above_low=True)
         if model is None:
             model = AgentNet(spec, sharing=sharing or self._default_sharing)
@@ -86,7 +89,7 @@ class ActorCritic(BasePolicy, OnPolicyHost):
             spec, model=model, networks={"critic": critic}, max_grad_norm=max_grad_norm, **kwargs
         )
         self.reward, self.gae_lambda, self.vf_coef, self.ent_coef = reward, gae_lambda, vf_coef, ent_coef
-        self.deterministic_eval, self.max_value = deterministic_eval, max_value
+        self.minibatches, self.deterministic_eval, self.max_value = minibatches, deterministic_eval, max_value
         self.value_moments = RunningMoments(spec.n_agents).to(self.device) if value_normalization else None
         #: Slot i also learns from the experience of agent i + shift, for each of these.
         self._shifts: range = range(0)
@@ -249,7 +252,7 @@ class ActorCritic(BasePolicy, OnPolicyHost):
         recurrent = is_recurrent(self.model) or is_recurrent(self.critic)
         history = []
         for _ in range(repeat):
-            for part in minibatches(batch, batch_size, recurrent, self._rng):
+            for part in minibatches(batch, batch_size, self.minibatches, recurrent, self._rng):
                 terms = self._losses(part)
                 # The terms are means over the separate learners, each of whom should get its whole gradient.
                 grad_norm = self.descend(terms["loss"] * len(self._parameter_sets))

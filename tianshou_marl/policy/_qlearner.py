@@ -3,7 +3,7 @@
 import copy
 import functools
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +17,8 @@ from tianshou_marl._trees import map_leaves
 from tianshou_marl.functional import masked_mean
 from tianshou_marl.net import AgentOutput
 from tianshou_marl.net._agent import is_recurrent
+from tianshou_marl.net._moments import RunningMoments
 from tianshou_marl.policy._base import BasePolicy
-from tianshou_marl.policy._moments import RunningMoments
 from tianshou_marl.policy._optimizers import DivergenceError
 from tianshou_marl.policy._replay import Replay, write_priorities
 from tianshou_marl.policy._steps import Steps, selector
@@ -56,6 +56,8 @@ class QLearner(BasePolicy, OffPolicyHost):
         reward_normalization: divide rewards by their running deviation.
         value_penalty: add this multiple of the mean prediction to the loss.
         combined_replay: add this many of the newest transitions to every batch.
+        rewarded_share: while fewer of a batch's sequences than this would hold a rare reward, make up the
+            number. That overrates luck. A prioritised buffer makes its own choice instead.
         max_q: stop with `DivergenceError` once any Q is larger than this.
     """
 
@@ -75,6 +77,7 @@ class QLearner(BasePolicy, OffPolicyHost):
         reward_normalization: bool = False,
         value_penalty: float = 0.0,
         combined_replay: int = 0,
+        rewarded_share: float = 0.0,
         max_q: float = 1e6,
         **kwargs: Any,
     ) -> None:
@@ -97,8 +100,9 @@ class QLearner(BasePolicy, OffPolicyHost):
         if sequence_length is None:
             sequence_length = 64 if self._recurrent else 1
         self._rule = ReturnRule(estimation_step, td_lambda)
+        warming = burn_in if self._recurrent else 0
         self._replay = Replay(
-            sequence_length, burn_in if self._recurrent else 0, self._rule.steps_ahead, combined_replay
+            sequence_length, warming, self._rule.steps_ahead, combined_replay, rewarded_share
         )
         online = nn.ModuleDict(dict(self.named_children()))
         self.target = None if target_update_freq == 0 else copy.deepcopy(online).requires_grad_(False).eval()
@@ -150,7 +154,7 @@ class QLearner(BasePolicy, OffPolicyHost):
         )
 
     def learn(self, batch: Batch, **options: Any) -> dict[str, float]:
-        trained = selector(batch.trained, self.device)
+        trained = selector(batch.trained, batch.rew.device)
         if self.reward_moments is not None:
             self.reward_moments.observe(trained(batch.rew))
         steps_at = self._viewer(batch)
@@ -188,12 +192,12 @@ class QLearner(BasePolicy, OffPolicyHost):
 
     @torch.no_grad()
     def _move_target(self, share: float) -> None:
-        for name, lagging in (self.target or {}).items():
-            online = getattr(self, name)
-            for old, new in zip(lagging.parameters(), online.parameters(), strict=True):
-                old.lerp_(new, share)
-            for kept, current in zip(lagging.buffers(), online.buffers(), strict=True):
-                kept.copy_(current)
+        if self.target is None:
+            return
+        lagging, online = self.target.values(), [getattr(self, name) for name in self.target]
+        torch._foreach_lerp_(_held(lagging, "_parameters"), _held(online, "_parameters"), share)
+        for kept, current in zip(_held(lagging, "_buffers"), _held(online, "_buffers"), strict=True):
+            kept.copy_(current)
 
     def train(self, mode: bool = True) -> "QLearner":
         super().train(mode)
@@ -237,7 +241,7 @@ class QLearner(BasePolicy, OffPolicyHost):
     @torch.no_grad()
     def _targets(self, batch: Batch, steps_at: Callable[..., Steps]) -> tuple[Tensor, dict[str, Tensor]]:
         """The trained rows' targets, and the two diagnostics of held actions."""
-        nets, trained = self.target_nets, selector(batch.trained, self.device)
+        nets, trained = self.target_nets, selector(batch.trained, batch.rew.device)
         chooser = self.model if self.is_double else nets.model
         reward = batch.rew if self.reward_moments is None else batch.rew / self.reward_moments.deviation
 
@@ -245,7 +249,7 @@ class QLearner(BasePolicy, OffPolicyHost):
             value = self.bootstrap(nets, later, later.greedy(chooser))
             return trained(self._rule.returns(batch.packing, reward, batch.discount, value, batch.obs.alive))
 
-        later = steps_at(selector(self._rule.bootstrapped(batch.packing), self.device))
+        later = steps_at(selector(self._rule.bootstrapped(batch.packing), batch.rew.device))
         target, held = returns(later), later["alive"] & ~later["active"]
         mismatch = gap = target.new_zeros(())
         if held.any():
@@ -285,6 +289,19 @@ class QLearner(BasePolicy, OffPolicyHost):
         ).values()
         q = value(self, self._steps_from(tensors, memory), act)
         return q.unflatten(0, leading)
+
+
+def _held(nets: Iterable[nn.Module], kind: str) -> list[Tensor]:
+    """Each parameter or each buffer, once. ``parameters()`` would take a tenth of a small update."""
+    found: dict[int, Tensor] = {}
+    waiting: list[Any] = list(nets)
+    while waiting:
+        if (layer := waiting.pop()) is not None:
+            waiting += layer._modules.values()
+            for tensor in getattr(layer, kind).values():
+                if tensor is not None:
+                    found[id(tensor)] = tensor
+    return list(found.values())
 
 
 def _over_agents(values: Tensor, steps: Steps) -> Tensor:

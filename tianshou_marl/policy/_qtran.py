@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from tianshou_marl._checks import check_choice, check_number
 from tianshou_marl.net import AgentNet, CounterfactualQNet, JointQNet, StateValueNet
+from tianshou_marl.net._encoders import state_encoder_like
 from tianshou_marl.policy._fit import check_spec
 from tianshou_marl.policy._qlearner import Loss, QLearner
 from tianshou_marl.policy._steps import Steps
@@ -54,16 +55,18 @@ class QTRANPolicy(QLearner):
         check_number("weight_opt", weight_opt)
         check_number("weight_nopt", weight_nopt)
         model = AgentNet(spec) if model is None else model
+        encoder = state_encoder_like(model.options["encoder"] if isinstance(model, AgentNet) else None)
         if joint is None:
             width = getattr(model, "hidden_size", None)
             if width is None:
                 raise TypeError(
                     "QTRAN reads the agents' features. Give the model their width as hidden_size."
                 )
-            joint = (JointQNet if variant == "base" else CounterfactualQNet)(spec, feature_size=width)
+            kind = JointQNet if variant == "base" else CounterfactualQNet
+            joint = kind(spec, feature_size=width, encoder=encoder)
         networks = {
             "joint": joint,
-            "state_value": StateValueNet(spec) if state_value is None else state_value,
+            "state_value": StateValueNet(spec, encoder=encoder) if state_value is None else state_value,
         }
         super().__init__(spec, model=model, networks=networks, **kwargs)
         self.variant, self.weight_opt, self.weight_nopt = variant, weight_opt, weight_nopt

@@ -25,10 +25,12 @@ def rotate_observation(obs: Observation, shift: int) -> dict[str, Any]:
     return {key: rotate(value, 0 if key in _OF_THE_TEAM else shift) for key, value in obs.items()}
 
 
-def minibatches(batch: Batch, size: int | None, recurrent: bool, rng: np.random.Generator) -> Iterator[Batch]:
-    """Shuffle whole sequences, or single steps if there is no memory, into parts of about ``size``."""
+def minibatches(
+    batch: Batch, size: int | None, count: int, recurrent: bool, rng: np.random.Generator
+) -> Iterator[Batch]:
+    """Shuffle sequences, or steps without memory, into parts of about ``size``, or into ``count``."""
     units = np.arange(len(batch.packing.lengths)) if recurrent else np.flatnonzero(batch.trained)
-    parts = len(units) // size if size else 1
+    parts = len(units) // size if size else min(count, len(units))
     if parts <= 1:
         yield batch
         return

@@ -1,4 +1,4 @@
-"""The running mean and deviation that scale rewards and value targets."""
+"""The running mean and deviation that scale observations, rewards and value targets."""
 
 import torch
 from torch import Tensor, nn
@@ -17,13 +17,16 @@ class RunningMoments(nn.Module):
             self.register_buffer(name, torch.zeros(shape, dtype=torch.float64))
 
     def observe(self, values: Tensor, counted: Tensor | None = None) -> None:
-        values = values.detach().double()
-        weights = torch.ones_like(values) if counted is None else counted.double()
-        total = (self.count + weights.sum(0)).clamp(min=1)
-        mean = self.mean + (weights * (values - self.mean)).sum(0) / total
-        earlier = self.count * (self.variance + (self.mean - mean).square())
-        self.variance = (earlier + (weights * (values - mean).square()).sum(0)) / total
-        self.count, self.mean = self.count + weights.sum(0), mean
+        offsets = values.detach().double() - self.mean
+        if counted is not None:
+            offsets = offsets * counted
+        count = self.count + (len(values) if counted is None else counted.sum(0))
+        total = count.clamp(min=1)
+        moved = offsets.sum(0) / total
+        spread = (self.count * self.variance + offsets.square().sum(0)) / total
+        self._buffers.update(
+            count=count, mean=self.mean + moved, variance=(spread - moved.square()).clamp(min=0)
+        )
 
     @property
     def deviation(self) -> Tensor:

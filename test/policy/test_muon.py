@@ -1,0 +1,79 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from tianshou_marl.net import reference_path
+from tianshou_marl.policy import MuonAdam
+
+
+def stepped(start, *gradients, **options):
+    parameter = nn.Parameter(start.clone())
+    optimizer = MuonAdam([parameter], **options)
+    for gradient in gradients:
+        parameter.grad = gradient.clone()
+        optimizer.step()
+    return parameter.detach()
+
+
+def quintic(value):
+    for _ in range(4):
+        value = 3.4445 * value - 4.775 * value**3 + 2.0315 * value**5
+    return value
+
+
+def test_a_diagonal_gradient_moves_a_matrix_as_worked_by_hand():
+    # The second direction is 0.9 × (0.9 × 0.1 g1 + 0.1 g2) + 0.1 g2 = (0.081 × 19, 0.19 × 10.8), or 3 to 4.
+    first, second = torch.zeros(2, 2, 4)
+    first[0, 0], second[1, 1] = 19, -10.8
+    moved = stepped(torch.ones(2, 4), first, second, lr=0.5, weight_decay=0.2)
+    expected = torch.full((2, 4), 0.9 * 0.9)
+    size = 0.5 * 0.2 * 4**0.5
+    expected[0, 0] -= size * (0.9 * quintic(1) + quintic(0.6))
+    expected[1, 1] += size * quintic(0.8)
+    torch.testing.assert_close(moved, expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(192, 64), (5, 64), (33, 17), (2, 3), (16, 3, 3, 3)])
+def test_the_kernel_agrees_with_pytorch_and_evens_out_the_directions(shape):
+    torch.manual_seed(0)
+    gradient = torch.randn(shape) * torch.linspace(1, 5, shape[0]).view(-1, *[1] * (len(shape) - 1))
+    fused = stepped(torch.zeros(shape), gradient, lr=1)
+    with reference_path():
+        torch.testing.assert_close(fused, stepped(torch.zeros(shape), gradient, lr=1), atol=1e-4, rtol=0)
+    sizes = torch.linalg.svdvals(fused.flatten(1)) / (0.2 * max(fused.flatten(1).shape) ** 0.5)
+    assert sizes.min() > 0.6 and sizes.max() < 1.25
+    assert (fused * gradient).sum() < 0
+
+
+@pytest.mark.parametrize("shape", [(7,), (1, 7), (7, 1), (2, 3, 4), ()])
+def test_the_rest_takes_adamws_step_and_vectors_do_not_decay(shape):
+    torch.manual_seed(0)
+    start, *gradients = torch.randn(4, *shape)
+    parameter = nn.Parameter(start.clone())
+    adam = torch.optim.AdamW([parameter], 0.1, (0.9, 0.99), weight_decay=0.5 * (len(shape) > 1))
+    for parameter.grad in gradients:
+        adam.step()
+    torch.testing.assert_close(stepped(start, *gradients, lr=0.1, weight_decay=0.5), parameter.detach())
+
+
+def test_a_zero_gradient_moves_nothing():
+    assert torch.equal(stepped(torch.ones(3, 3), torch.zeros(3, 3)), torch.ones(3, 3))
+
+
+def test_its_state_restores_the_next_step():
+    def step(net, optimizer):
+        optimizer.zero_grad()
+        net(torch.eye(3)).sin().sum().backward()
+        optimizer.step()
+
+    net = nn.Linear(3, 3)
+    optimizer = MuonAdam(net.parameters(), 0.3)
+    step(net, optimizer)
+    twin = copy.deepcopy(net)
+    restored = MuonAdam(twin.parameters())
+    restored.load_state_dict(copy.deepcopy(optimizer.state_dict()))
+    step(net, optimizer)
+    step(twin, restored)
+    torch.testing.assert_close(twin.state_dict(), net.state_dict(), atol=0, rtol=0)

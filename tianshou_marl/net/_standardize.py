@@ -1,0 +1,65 @@
+"""Bringing a vector's entries to one scale, and adding the distances between them."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tianshou_marl.net._moments import RunningMoments
+
+#: The most entries that are compared in pairs. They give 276 distances.
+MAX_PAIRED = 24
+_FIRST_BATCHES, _THEN_EVERY = 20, 10
+# Without a floor under its variance, an entry that has hardly varied would be huge when it does.
+_FLOOR = 0.1
+
+
+class Standardizer(nn.Module):
+    """Centres and scales ``[..., size]`` by the moments of the batches that it has been trained on.
+
+    A batch is counted after it has been scaled, so an actor-critic's first pass sees what its rollout saw.
+    """
+
+    batches: Tensor
+    centre: Tensor
+    scale: Tensor
+    differences: Tensor | None
+
+    def __init__(self, size: int, *, pairs: bool) -> None:
+        super().__init__()
+        differences = None
+        if pairs and 1 < size <= MAX_PAIRED:
+            first, second = np.triu_indices(size, 1)
+            identity = np.eye(size, dtype=np.float32)
+            differences = torch.from_numpy(np.ascontiguousarray(identity[:, first] - identity[:, second]))
+            size += len(first)
+        self.output_size, self.moments = size, RunningMoments(size)
+        self.register_buffer("differences", differences, persistent=False)
+        self.register_buffer("batches", torch.zeros((), dtype=torch.int64))
+        self.register_buffer("centre", torch.zeros(size))
+        self.register_buffer("scale", torch.ones(size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.differences is not None:
+            x = torch.cat([x, (x @ self.differences).abs()], dim=-1)
+        scaled = (x - self.centre).mul_(self.scale)
+        if self.training and torch.is_grad_enabled():
+            self._observe(x.detach().reshape(-1, self.output_size))
+        return scaled
+
+    def on_array(self, x: np.ndarray) -> np.ndarray:
+        """`forward` for acting, without PyTorch's overhead."""
+        held: dict = self._buffers
+        if held["differences"] is not None:
+            x = np.concatenate([x, np.abs(x @ held["differences"].numpy())], axis=-1)
+        return (x - held["centre"].numpy()) * held["scale"].numpy()
+
+    def _observe(self, rows: Tensor) -> None:
+        seen = int(self.batches)
+        self.batches.add_(1)
+        # A batch that is not finite is about to be refused, and must leave no trace in the moments.
+        if (seen < _FIRST_BATCHES or seen % _THEN_EVERY == 0) and rows.sum().isfinite():
+            self.moments.observe(rows)
+            variance = self.moments.variance
+            deviation = (variance + _FLOOR * variance.mean().clamp(max=1)).sqrt()
+            self.centre = self.moments.mean.to(rows.dtype)
+            self.scale = torch.where(deviation > 1e-6, 1 / deviation, 1).to(rows.dtype)
