@@ -35,7 +35,8 @@ def main(arguments: list[str]) -> None:
     rest, settings = split_settings(arguments, parser)
     options = vars(parser.parse_intermixed_args(rest))
     if options.pop("help"):
-        print(parser.format_help(), _settings_help(options), sep="\n")
+        preset = {key: value for key, value in settings.items() if key == "preset"}
+        print(parser.format_help(), _settings_help(options, preset), sep="\n")
         return
     # `--env NAME` is how the other commands spell it, and how a refused config asks for it.
     options.update({key: settings.pop(key) for key in ("algorithm", "env") if key in settings})
@@ -44,7 +45,7 @@ def main(arguments: list[str]) -> None:
     tianshou_marl.train(**options, **settings)
 
 
-def _settings_help(options: dict[str, str]) -> str:
+def _settings_help(options: dict[str, str], preset: dict[str, str]) -> str:
     from tianshou_marl.run._schema import arguments_of, format_help
     from tianshou_marl.run._settings import ReplaySettings, RolloutSettings, Settings
 
@@ -55,4 +56,5 @@ def _settings_help(options: dict[str, str]) -> str:
     from tianshou_marl.trainer._menu import Menu
 
     code = Code(options["algorithm"], None, options["model_class"], options["mixer_class"])
-    return format_help(Menu(code).with_defaults())
+    menu = Menu(code)
+    return format_help(menu.with_defaults(menu.check(preset)))

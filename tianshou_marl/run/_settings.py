@@ -1,6 +1,7 @@
-"""The settings of a run itself. Those without a default get theirs from ``trainer/defaults.yaml``."""
+"""The settings of a run itself. Those without a default get theirs from the preset."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from tianshou_marl._checks import check_count, check_number
 
@@ -12,15 +13,16 @@ class Settings:
     Args:
         steps: joint steps to train for, over all environments.
         seed: of the weights, the episodes and everything else that is drawn.
+        preset: where all settings that are not given come from: our own, or another library's.
         envs: environments that are stepped together.
         workers: processes that step them; 0 keeps them in this one.
         threads: PyTorch's threads.
         device: where to learn, such as cpu or cuda.
         step_per_collect: steps between rounds of updates, over all environments.
-        batch_size: sequences in an update; null is an actor-critic's whole rollout.
+        batch_size: sequences in an update; with null, an actor-critic follows policy.minibatches.
         lr: the first learning rate; null is the algorithm's own.
         lr_end_factor: the rate falls in a straight line to this multiple of lr, at the last step.
-        optim: an optimiser's name in torch.optim, whose arguments are optim_kwargs.NAME; null is the
+        optim: MuonAdam or a name in torch.optim, whose arguments are optim_kwargs.NAME; null is the
             algorithm's own.
         evaluations: evenly spaced greedy evaluations, beside the one at step 0.
         test_episodes: episodes in each of them.
@@ -34,6 +36,7 @@ class Settings:
 
     steps: int = 200_000
     seed: int = 0
+    preset: Literal["default", "pymarl", "pymarl2", "epymarl"] = "default"
     envs: int
     workers: int = 0
     threads: int = 1

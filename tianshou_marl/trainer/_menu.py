@@ -12,7 +12,7 @@ from tianshou_marl.run._settings import ReplaySettings, RolloutSettings, Setting
 from tianshou_marl.run._yaml import plain
 from tianshou_marl.spec import TeamSpec
 from tianshou_marl.trainer._code import Code
-from tianshou_marl.trainer._defaults import ceilings, is_ours, tuned_defaults, withdrawn_by
+from tianshou_marl.trainer._presets import ceilings, is_ours, preset_settings, without_withdrawn
 
 _NETWORKS = {"model": AgentNet, "mixer": QMixer, "central_mixer": CentralMixer, "critic": CriticNet}
 # The policy's arguments that the run's own settings, or the model's, stand for.
@@ -66,27 +66,46 @@ class Menu:
         hint = did_you_mean(key, [*self._arguments, *others])
         return problem + (hint or f" If it is the environment's, write 'env_kwargs.{key:.80}'.")
 
-    def complete(self, given: Mapping[str, Any], spec: TeamSpec | None) -> dict[str, Any]:
-        """Checked settings with every default filled in, but for networks that the policy builds itself."""
-        passed = {"", "policy", *self.passed_networks(given)}
+    def complete(
+        self, given: Mapping[str, Any], spec: TeamSpec | None, *, is_resolved: bool = False
+    ) -> dict[str, Any]:
+        """Checked settings with every default filled in, but for networks that the policy builds itself.
+
+        A run's own config ``is_resolved``. What it lacks came in a later release, and so stays switched off.
+        """
+        preset = {} if is_resolved else self._preset(given, spec)
+        wanted = {**given, **{key: value for key, value in preset.items() if key.startswith("critic.")}}
+        passed = {"", "policy", *self.passed_networks(wanted)}
         values = {
             key: each.default
             for key, each in self._arguments.items()
             # A critic takes its defaults from the model.
             if each.default is not NO_DEFAULT and key.rpartition(".")[0] in passed - {"critic"}
         }
-        tuned = tuned_defaults(self.policy_class, spec)
-        # Where a researcher's constructor declares an argument, its default stands.
-        for key in tuned.keys() & self._arguments.keys() - withdrawn_by(given):
-            if key.rpartition(".")[0] in passed and is_ours(self._arguments[key].declared_by):
-                values[key] = convert(key, tuned[key], self._arguments[key])
-        if not (self._is_ours("lr") and self._is_ours("optim")):
-            values["lr"] = None
+        values.update(
+            {
+                key: value
+                for key, value in preset.items()
+                if key.rpartition(".")[0] in {*passed, "optim_kwargs"}
+            }
+        )
         values.update(given)
         for key, most in ceilings(values, spec).items() if spec else ():
             if key in values and key not in given:
                 values[key] = min(values[key], most)
         return {**{key: values[key] for key in self._arguments if key in values}, **values}
+
+    def _preset(self, given: Mapping[str, Any], spec: TeamSpec | None) -> dict[str, Any]:
+        """Where a researcher's constructor declares an argument, its default stands."""
+        name, steps = (given.get(key, self._arguments[key].default) for key in ("preset", "steps"))
+        preset = preset_settings(name, self.policy_class, spec, steps)
+        if not (self._is_ours("lr") and self._is_ours("optim")):
+            preset = {**without_withdrawn(preset, {"optim": None}), "lr": None, "optim": None}
+        ours = {key for key, each in self._arguments.items() if is_ours(each.declared_by)}
+        preset = without_withdrawn(preset, given)
+        return self.check(
+            {key: value for key, value in preset.items() if key in ours or key.startswith(_UNCHECKED)}
+        )
 
     def passed_networks(self, values: Mapping[str, Any]) -> list[str]:
         """The networks that are built from settings. The policy is left to build the others."""
@@ -98,9 +117,9 @@ class Menu:
     def _is_ours(self, name: str) -> bool:
         return name in self.accepted and is_ours(self.accepted[name].declared_by)
 
-    def with_defaults(self) -> dict[str, dict[str, Argument]]:
+    def with_defaults(self, given: Mapping[str, Any]) -> dict[str, dict[str, Argument]]:
         """The groups as ``--help`` shows them."""
-        values = self.complete({}, None)
+        values = self.complete(given, None)
         return {
             title: {key: each._replace(default=values.get(key, NO_DEFAULT)) for key, each in group.items()}
             for title, group in self.groups.items()

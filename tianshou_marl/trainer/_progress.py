@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import AbstractContextManager, nullcontext
 
 from tqdm import tqdm
 
@@ -43,6 +44,10 @@ class Progress:
                 speed = (history.env_step - self._first_step) / (now - self._started)
                 line += f", {speed:,.0f} steps/s, {tqdm.format_interval((self._steps - done) / speed)} left"
             print(line, flush=True)
+
+    def making_room(self) -> AbstractContextManager[object]:
+        """What is printed within this block does not run into the bar."""
+        return nullcontext() if self._bar is None else self._bar.external_write_mode()
 
     def close(self) -> None:
         if self._bar is not None:

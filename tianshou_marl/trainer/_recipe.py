@@ -13,7 +13,7 @@ import torch
 
 import tianshou_marl
 from tianshou_marl.net import AgentNet
-from tianshou_marl.policy import BasePolicy, MAPPOPolicy
+from tianshou_marl.policy import BasePolicy, MAPPOPolicy, MuonAdam
 from tianshou_marl.run import Run, Weights
 from tianshou_marl.run._folder import CONFIG, FORMAT, check_format
 from tianshou_marl.run._keys import SECTIONS, did_you_mean, flatten, nest
@@ -40,9 +40,9 @@ def settings_in(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Recipe:
-    def __init__(self, code: Code, menu: Menu, given: Mapping[str, Any], spec: TeamSpec) -> None:
+    def __init__(self, code: Code, menu: Menu, values: dict[str, Any], spec: TeamSpec) -> None:
         self.code, self.spec, self._menu = code, spec, menu
-        self._values = values = menu.complete(given, spec)
+        self._values = values
         self._sections = {name: nest(values).get(name, {}) for name in SECTIONS}
         self.settings = Settings(**_fields_of(Settings, values))
         if 0 < values.get("eps_steps", 0) < 1:  # in steps, so that extending the run does not raise ε again
@@ -75,14 +75,15 @@ class Recipe:
             design = starting_weights(given["init_from"]).agent_net or {}
             given = {**menu.check(flatten({"model": design})), **given}
         spec = Environments(code.env, nest(given).get("env_kwargs", {})).probe()
-        return cls(code, menu, given, spec)
+        return cls(code, menu, menu.complete(given, spec), spec)
 
     @classmethod
     def of_run(cls, run: Run, code: Code, spec: TeamSpec, **changes: Any) -> "Recipe":
         code = code.completed_by(run.config, run.path / CONFIG)
         menu = Menu(code)
         changes = {key: value for key, value in changes.items() if value is not None}
-        return cls(code, menu, menu.check({**settings_in(run.config), **changes}), spec)
+        given = menu.check({**settings_in(run.config), **changes})
+        return cls(code, menu, menu.complete(given, spec, is_resolved=True), spec)
 
     @property
     def environments(self) -> Environments:
@@ -105,6 +106,8 @@ class Recipe:
                 }
                 options = {**like_model, "use_state": issubclass(menu.policy_class, MAPPOPolicy), **options}
             arguments[name] = menu.networks[name](self.spec, **options)
+        if "sharing" in menu.accepted and type(model := arguments.get("model")) is AgentNet:
+            arguments["sharing"] = model.options["sharing"]
         if settings.optim is not None:
             rate: dict[str, Any] = {} if settings.lr is None else {"lr": settings.lr}
             arguments["optim"] = _optimizer(settings.optim, {**rate, **self._sections["optim_kwargs"]})
@@ -122,17 +125,21 @@ def starting_weights(source: str) -> Weights:
 
 
 def _fields_of(cls: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+    if missing := [field.name for field in fields(cls) if field.name not in values]:
+        raise ValueError(f"The run's config has lost its {missing[0]}. Put that line back.")
     return {field.name: values[field.name] for field in fields(cls)}
 
 
 def _optimizer(name: str, options: dict[str, Any]) -> Callable[..., torch.optim.Optimizer]:
     known = {
         key: value
-        for key, value in vars(torch.optim).items()
+        for key, value in {**vars(torch.optim), "MuonAdam": MuonAdam}.items()
         if isinstance(value, type) and issubclass(value, torch.optim.Optimizer)
     }
     if name not in known:
-        raise ValueError(f"torch.optim has no optimiser {name!r}.{did_you_mean(name, known)}")
+        raise ValueError(
+            f"{name!r} is neither MuonAdam nor an optimiser in torch.optim.{did_you_mean(name, known)}"
+        )
     takes = inspect.signature(known[name]).parameters
     for key in options.keys() - takes.keys():
         raise ValueError(f"{name} has no setting {key!r}.{did_you_mean(key, takes)}")

@@ -21,6 +21,7 @@ from tianshou_marl.run._folder import CONFIG
 from tianshou_marl.run._lock import locked
 from tianshou_marl.run._yaml import to_yaml
 from tianshou_marl.spec import TeamSpec
+from tianshou_marl.trainer._alarms import Alarms
 from tianshou_marl.trainer._code import ClassChoice, Code, Env
 from tianshou_marl.trainer._progress import Progress
 from tianshou_marl.trainer._recipe import Recipe, starting_weights, versions
@@ -198,6 +199,7 @@ def _carry_on(training: Training, record: Record, stop: StopRequests, quiet: boo
 
 
 def _loop(training: Training, record: Record, stop: StopRequests, progress: Progress) -> None:
+    alarms = Alarms(str(record.folder), training.policy, training.buffer)
     while not training.is_complete or training.is_evaluation_due:
         stop.check()
         evaluates = training.is_evaluation_due
@@ -216,6 +218,9 @@ def _loop(training: Training, record: Record, stop: StopRequests, progress: Prog
         # Last, because the final evaluation's row is what marks a run as finished.
         record.write_rows()
         progress.show()
+        if evaluates:
+            with progress.making_room():
+                alarms.check(training.history.rows)
     stop.check()
 
 

@@ -62,8 +62,8 @@ class Training:
             size, repeat = settings.step_per_collect + settings.envs, recipe.learning.repeat_per_collect
         row_bytes = distinct_bytes(flatten(train_envs.reset()[0])) // settings.envs
         check_rows_fit(size, 2 * row_bytes, " That counts each step twice, since a checkpoint copies it.")
-        self._buffer = TeamReplayBuffer(size, settings.envs, seed=derive_seed(settings.seed, "buffer"))
-        self._collector = ReplayableCollector(self.policy, train_envs, self._buffer, exploration_noise=True)
+        self.buffer = TeamReplayBuffer(size, settings.envs, seed=derive_seed(settings.seed, "buffer"))
+        self._collector = ReplayableCollector(self.policy, train_envs, self.buffer, exploration_noise=True)
         self._trainer = RoundTrainer(self.policy, self._collector, settings.batch_size, repeat)
 
         count = min(settings.envs, settings.test_episodes)
@@ -94,7 +94,7 @@ class Training:
             for group, first in zip(self._rate_groups(), self._first_rates, strict=True):
                 group["lr"] = first * schedule.lr_factor(step)
         learns = schedule.learns_between(step, end)
-        updates = schedule.updates_due(end, history.updates, len(self._buffer) + end - step) if learns else 0
+        updates = schedule.updates_due(end, history.updates, len(self.buffer) + end - step) if learns else 0
         if updates:
             for metrics in self._trainer.run(end - step, updates):
                 self._count((name, [value]) for name, value in metrics.items())
@@ -170,7 +170,7 @@ class Training:
             "seconds": self.seconds,
             "history": vars(self.history),
             "policy": self.policy.state_dict(),
-            "buffer": self._buffer.state_dict(),
+            "buffer": self.buffer.state_dict(),
             "episodes": self._collector.state_dict(),
         }
 
@@ -178,7 +178,7 @@ class Training:
         self.history = History(**state["history"])
         self._started -= state["seconds"]
         self.policy.load_state_dict(state["policy"])
-        self._buffer.load_state_dict(state.pop("buffer"))
+        self.buffer.load_state_dict(state.pop("buffer"))
         if not self._collector.replay(state["episodes"], between_rounds):
             warnings.warn(
                 "The environment did not repeat its episodes under the same seeds and actions, so the run "

@@ -1,0 +1,79 @@
+import pytest
+import torch
+
+from test.run.teams import Drift
+from test.run.test_fixture import FIXTURE
+from test.run.test_train import advanced, recipe
+from tianshou_marl import load_policy
+from tianshou_marl.policy import MuonAdam
+from tianshou_marl.trainer._code import ALGORITHMS
+
+Q_LEARNERS = ["dqn", "vdn", "qmix", "qtran", "wqmix", "qplex"]
+COVERED = {"pymarl": Q_LEARNERS, "pymarl2": Q_LEARNERS, "epymarl": ALGORITHMS}
+
+
+@pytest.mark.parametrize(
+    ("preset", "name"), [(preset, name) for preset in COVERED for name in COVERED[preset]]
+)
+def test_every_preset_trains(preset, name):
+    assert advanced(name, "two-step", preset=preset, steps=40).policy.updates > 0
+
+
+def test_pymarl_counts_in_episodes_and_takes_nothing_from_our_defaults():
+    made = recipe("qmix", "predator-prey", preset="pymarl")
+    config, policy = made.config(), made.build_policy()
+    counts = [config[key] for key in ("step_per_collect", "update_per_step", "warmup_steps")]
+    assert counts == [200, 1 / 200, 6400] and config["policy"]["sequence_length"] == 200
+    assert type(policy.optim) is torch.optim.RMSprop and policy.optim.defaults["eps"] == 1e-5
+    assert (policy.tau, policy.reward_moments, config["policy"]["rewarded_share"]) == (None, None, 0)
+    assert config["model"] == {**config["model"], "encoder": None, "dueling": False, "use_last_action": True}
+
+
+def test_pymarl2_updates_once_for_eight_episodes():
+    assert advanced("vdn", "two-step", preset="pymarl2", steps=160, warmup_steps=0).policy.updates == 10
+
+
+def test_a_setting_overrides_the_preset_and_an_unlimited_episode_counts_as_100_steps():
+    config = recipe("vdn", Drift, preset="pymarl", lr=0.1, policy={"tau": 0.1}).config()
+    assert (config["lr"], config["policy"]["target_update_freq"], config["step_per_collect"]) == (
+        0.1,
+        None,
+        100,
+    )
+
+
+def test_a_preset_can_shape_the_critic():
+    policy = recipe("mappo", "memory", preset="epymarl").build_policy()
+    assert policy.model.recurrent and not policy.critic.recurrent and policy.critic.hidden_size == 128
+
+
+@pytest.mark.parametrize(
+    ("name", "preset", "complaint"),
+    [("mappo", "pymarl", "subclasses of QLearner"), ("vdn", "../x", "'pymarl2'")],
+)
+def test_a_preset_that_does_not_apply_is_refused(name, preset, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        recipe(name, "memory", preset=preset)
+
+
+def test_a_longer_run_makes_more_updates_but_fewer_for_each_step():
+    short, long = (recipe("qmix", "memory", steps=steps).learning.update_per_step for steps in (10**5, 10**7))
+    assert short / 100 < long < short
+
+
+def test_the_default_weight_decay_belongs_to_the_default_optimiser():
+    def optimiser(**settings):
+        return recipe("qmix", "memory", **settings).build_policy().optim
+
+    assert type(optimiser()) is MuonAdam and optimiser().defaults["weight_decay"] > 0
+    assert optimiser(optim_kwargs={"weight_decay": 0}).defaults["weight_decay"] == 0
+    assert (
+        optimiser(optim="Adam").defaults["weight_decay"]
+        == optimiser(optim=None).defaults["weight_decay"]
+        == 0
+    )
+
+
+def test_an_earlier_run_does_not_take_up_a_later_default():
+    assert recipe("qmix", "memory").build_policy()._replay.rewarded_share > 0
+    assert load_policy(FIXTURE)._replay.rewarded_share == 0

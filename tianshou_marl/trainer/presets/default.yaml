@@ -1,0 +1,61 @@
+# What train() uses unless it is told otherwise. docs/defaults.md gives the reasons.
+
+BasePolicy:
+  envs: 20
+  optim: MuonAdam
+  lr_end_factor: 0.02
+  policy:
+    discount_factor:
+      by_episode_length: {50: 0.9, 250: 0.97, .inf: 0.99}
+  model:
+    encoder: pairwise
+    use_last_action: false
+
+QLearner:
+  step_per_collect: 200
+  update_per_step:
+    by_episode_length:
+      50: {by_steps: {150_000: 0.035, 300_000: 0.025, 600_000: 0.015, 1_200_000: 0.008, .inf: 0.005}}
+      .inf: {by_steps: {1_200_000: 0.01, .inf: 0.005}}
+  batch_size:
+    by_agents: {4: 16, .inf: 8}
+  buffer_size: 125_000  # less where that many observations would take over 2 GB
+  warmup_steps: 800  # at most a tenth of the run
+  lr: 4e-3
+  optim_kwargs: {weight_decay: 0.25}
+  eps_start: 1.0
+  eps_end: 0.1
+  eps_steps: 0.2
+  policy:
+    td_lambda: 0.6
+    tau: 0.2
+    reward_normalization: true
+    rewarded_share: 0.5
+    sequence_length:
+      by_episode_length: {50: 50, .inf: 32}
+  model: {dueling: true}
+  mixer: {encoder: standardized}
+  central_mixer: {encoder: standardized, hidden_size: 64}
+
+QTRANPolicy:
+  policy: {weight_nopt: 1.0}
+
+ActorCritic:
+  step_per_collect:
+    by_steps: {150_000: 500, .inf: 1000}
+  batch_size: null
+  lr: 5e-3
+  optim_kwargs: {weight_decay: 0.1}
+  policy:
+    gae_lambda: 0.8
+    ent_coef: 0.005
+    value_normalization: true
+
+IPPOPolicy:
+  repeat_per_collect: 4
+  policy: {minibatches: 3}
+
+IACPolicy:
+  step_per_collect: 200
+  repeat_per_collect: 1
+  model: {sharing: none}
