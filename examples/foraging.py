@@ -11,18 +11,11 @@ from torch.utils.tensorboard import SummaryWriter
 
 from tianshou_marl.env import make_env
 from tianshou_marl.net import AgentNet, QMixer
-from tianshou_marl.policy import QMIXPolicy
+from tianshou_marl.policy import MuonAdam, QMIXPolicy
 from tianshou_marl.trainer import offpolicy_trainer
 
 UPDATE_PER_STEP = 0.02
 TEST_EPISODES = 100
-
-
-class Centred(torch.nn.Module):
-    """Observations are coordinates from 0 to 7, and networks learn faster from values around 0."""
-
-    def forward(self, obs):
-        return (obs - 3) / 2
 
 
 def make():
@@ -30,7 +23,7 @@ def make():
     return make_env("lbforaging:Foraging-8x8-2p-2f-coop-v3")
 
 
-def main(steps=768_000, seed=0, logdir="log/foraging"):
+def main(steps=288_000, seed=0, logdir="log/foraging"):
     torch.manual_seed(seed)
     torch.set_num_threads(1)
     train_envs, test_envs = DummyVectorEnv([make] * 32), DummyVectorEnv([make] * 20)
@@ -40,36 +33,35 @@ def main(steps=768_000, seed=0, logdir="log/foraging"):
     spec = make().team_spec
     policy = QMIXPolicy(
         spec,
-        model=AgentNet(spec, dueling=True, use_last_action=False, encoder=Centred()),
-        mixer=QMixer(spec, encoder=Centred()),
+        model=AgentNet(spec, dueling=True, use_last_action=False, encoder="pairwise"),
+        mixer=QMixer(spec, encoder="standardized"),
         discount_factor=0.9,
         td_lambda=0.6,
-        tau=0.05,
+        tau=0.2,
         reward_normalization=True,
-        lr=2e-3,
+        rewarded_share=0.5,
+        optim=lambda parameters: MuonAdam(parameters, lr=4e-3, weight_decay=0.25),
         lr_scheduler=lambda optim: LinearLR(optim, 1.0, 0.01, round(steps * UPDATE_PER_STEP)),
     )
     epochs = max(1, steps // 48_000)
     return offpolicy_trainer(
         policy,
-        Collector(policy, train_envs, VectorReplayBuffer(200_000, 32), exploration_noise=True),
+        Collector(policy, train_envs, VectorReplayBuffer(125_000, 32), exploration_noise=True),
         Collector(policy, test_envs),
         max_epoch=epochs,
         step_per_epoch=steps // epochs,
-        step_per_collect=3200,
+        step_per_collect=800,
         update_per_step=UPDATE_PER_STEP,
-        batch_size=32,
+        batch_size=16,
         episode_per_test=TEST_EPISODES,
-        train_fn=lambda epoch, step: policy.set_eps(max(0.25, 1 - 0.75 * step / 100_000)),
-        stop_fn=lambda mean_return: mean_return >= 0.9,
-        test_in_train=False,
+        train_fn=lambda epoch, step: policy.set_eps(max(0.1, 1 - 0.9 * step / 60_000)),
         logger=TensorboardLogger(SummaryWriter(logdir), update_interval=10),
     )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=768_000)
+    parser.add_argument("--steps", type=int, default=288_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--logdir", default="log/foraging")
     print("Best test return:", main(**vars(parser.parse_args()))["best_result"])
