@@ -7,6 +7,7 @@ markdown_extensions: [tables, fenced_code]
 nav:
   - Getting started: index.md
   - Training: training.md
+  - Defaults: defaults.md
   - In your Tianshou pipeline: pipeline.md
   - Environments:
       - Bring your environment: environments.md
@@ -25,11 +26,15 @@ nav:
       - IAC: algorithms/iac.md
       - IPPO: algorithms/ippo.md
       - MAPPO: algorithms/mappo.md
+  - When it does not learn: troubleshooting.md
   - Write your own: extending.md
   - Speed:
       - The update: speed.md
       - Buffer and collector: fast-parts.md
   - Reports and sweeps: comparing.md
   - Deployment: deployment.md
+  - Coming from PyMARL: pymarl.md
   - Results: results.md
+  - Evidence: evidence.md
   - Limits: limits.md
+  - API: api.md

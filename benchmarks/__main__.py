@@ -13,12 +13,16 @@ from llvmlite import binding
 PARTS = ("update", "collection", "replay")
 
 
+def processor() -> str:
+    return f"{platform.machine()} {binding.get_host_cpu_name()}"
+
+
 def describe_machine() -> str:
     from tianshou_marl.net._fused._vectors import LANES
 
     packages = ", ".join(f"{name} {version(name)}" for name in ("torch", "numba", "tianshou"))
     return (
-        f"processor: {platform.machine()} {binding.get_host_cpu_name()}, with vectors of {LANES} floats\n"
+        f"processor: {processor()}, with vectors of {LANES} floats\n"
         f"software: Python {platform.python_version()}, {packages}"
     )
 

@@ -1,7 +1,7 @@
 """Keep the examples' test curves, from their TensorBoard logs, and draw them.
 
-python results/record.py                   redraw docs/img/examples.png
-python results/record.py NAME LOGDIR...    first record these logs as seeds 0, 1, ... of NAME
+python -m results.examples                  redraw docs/img/examples.png
+python -m results.examples NAME LOGDIR...    first record these logs as seeds 0, 1, ... of NAME
 """
 
 import json

@@ -1,0 +1,61 @@
+"""Run a row's command, and keep its curve in a small file."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.__main__ import processor
+from results.plan import TIMED, Row
+from tianshou_marl.run import Run
+
+FOLDER = Path(__file__).parent / "runs"
+_BARE_STEPS = 10_000
+
+
+def file_of(row: Row, seed: int) -> Path:
+    return FOLDER / f"{row.name}-seed{seed}.json"
+
+
+def recorded(row: Row) -> dict[int, dict]:
+    files = {seed: file_of(row, seed) for seed in range(row.seeds)}
+    return {seed: json.loads(path.read_text()) for seed, path in files.items() if path.is_file()}
+
+
+def measure(row: Row, seed: int) -> None:
+    bare = [_bare_seconds(row.env)] if row == TIMED else []
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "tianshou_marl", *row.arguments, "--seed", str(seed)]
+        began = time.monotonic()
+        subprocess.run([*command, "--out", folder, "--quiet"], check=True)
+        seconds, tests = time.monotonic() - began, Run(folder).evaluations
+    # The run's clock misses the imports before it and the saving after it. Both are counted as start-up.
+    missed = seconds - tests[-1]["wall_time"]
+    result = {
+        "processor": processor(),
+        "steps": [test["env_step"] for test in tests],
+        "seconds": [round(missed + test["wall_time"], 1) for test in tests],
+        "values": [round(test[row.metric], 3) for test in tests],
+    }
+    if bare:
+        result["bare_steps_per_second"] = round(2 * _BARE_STEPS / (bare[0] + _bare_seconds(row.env)))
+    file_of(row, seed).parent.mkdir(parents=True, exist_ok=True)
+    file_of(row, seed).write_text(json.dumps(result) + "\n")
+
+
+def _bare_seconds(name: str) -> float:
+    """PettingZoo's own environment under random actions, which are drawn before the clock starts."""
+    import mpe2  # noqa: F401 (it registers its environments)
+    import pettingzoo
+
+    env = pettingzoo.make("parallel", name)
+    env.reset(seed=0)
+    actions = [{agent: env.action_space(agent).sample() for agent in env.agents} for _ in range(_BARE_STEPS)]
+    began = time.monotonic()
+    for joint in actions:
+        env.step(joint)
+        if not env.agents:
+            env.reset()
+    return time.monotonic() - began

@@ -1,0 +1,133 @@
+"""docs/results.md and its pictures, from the recorded runs."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+from scipy import stats
+
+from results.measure import recorded
+from results.plan import COMPARISONS, ROWS, TARGETS, TIMED, Row
+
+DOCS = Path(__file__).parents[1] / "docs"
+PAGE = DOCS / "results.md"
+_TEMPLATE = Path(__file__).with_name("page.md")
+_BARE_STEPS_ALLOWED = 370_000
+
+
+def score(run: dict) -> float:
+    return float(np.mean(run["values"][-3:]))
+
+
+def _number(value: float, row: Row) -> str:
+    return f"{value:.2f}" if "Foraging" in row.env or row.metric == "test_win" else f"{value:.1f}"
+
+
+def _steps(count: float) -> str:
+    return f"{count / 1e6:g}M" if count >= 1e6 else f"{count / 1e3:.0f}k"
+
+
+def _cells(row: Row) -> list[str]:
+    runs = recorded(row)
+    command = f"`{' '.join(row.arguments[1:])}`"
+    if not runs:
+        return [command, "not run", "", "", ""]
+    scores = [score(run) for run in runs.values()]
+    interval = ""
+    if len(scores) > 1:
+        margin = stats.t.ppf(0.975, len(scores) - 1) * stats.sem(scores)
+        interval = " to ".join(_number(np.mean(scores) + side * margin, row) for side in (-1, 1))
+    each = ", ".join(
+        _number(score(runs[seed]), row) if seed in runs else "not run" for seed in range(row.seeds)
+    )
+    seconds = np.median([run["seconds"][-1] for run in runs.values()])
+    return [command, f"**{_number(np.mean(scores), row)}**", interval, each, f"{seconds:.0f}"]
+
+
+def _verdict(row: Row) -> str:
+    scores = [score(run) for run in recorded(row).values()]
+    if not scores:
+        return f"{row.target:g}"
+    return f"{row.target:g}, {'met' if np.mean(scores) >= row.target else '**missed**'}"
+
+
+def _table(heads: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(line)} |" for line in (heads, ["---"] * len(heads), *lines))
+
+
+def _timing() -> str:
+    lines, costs = [], []
+    for seed, run in recorded(TIMED).items():
+        speed = run["bare_steps_per_second"]
+        first = next((i for i, value in enumerate(run["values"]) if value >= TIMED.target), None)
+        if first is None:
+            lines.append([str(seed), "never", "", f"{speed:,}", ""])
+        else:
+            costs.append(run["seconds"][first] * speed)
+            reached = [_steps(run["steps"][first]), f"{run['seconds'][first]:.0f}"]
+            lines.append([str(seed), *reached, f"{speed:,}", _steps(costs[-1])])
+    table = _table(["seed", "steps", "seconds", "bare steps/s", "time, in bare steps"], lines)
+    if not costs:
+        return table
+    verdict = "met" if len(costs) == TIMED.seeds and np.mean(costs) <= _BARE_STEPS_ALLOWED else "**missed**"
+    aim = _steps(_BARE_STEPS_ALLOWED)
+    mean = f"The mean of the {len(costs)} that reached it is **{_steps(np.mean(costs))}**."
+    return f"{table}\n\n{mean} The aim is {aim}: {verdict}."
+
+
+def text() -> str:
+    heads = ["`tianshou-marl train`", "mean", "95% interval", "seeds 0, 1, ...", "seconds"]
+    comparisons = (
+        f"### {rows[0].task}\n\n{_table(heads, map(_cells, rows))}" for rows in COMPARISONS.values()
+    )
+    return _TEMPLATE.read_text("utf-8").format(
+        processors=" and ".join(sorted({run["processor"] for row in ROWS for run in recorded(row).values()})),
+        targets=_table([*heads, "aim"], ([*_cells(row), _verdict(row)] for row in TARGETS)),
+        timing=_timing(),
+        comparisons="\n\n".join(comparisons),
+    )
+
+
+def _panels(count: int, columns: int, size: tuple[float, float]) -> tuple[Figure, list]:
+    figure = Figure(figsize=size, layout="constrained")
+    panels = [figure.add_subplot(-(-count // columns), columns, place + 1) for place in range(count)]
+    for axes in panels:
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.locator_params(nbins=5)
+    figure.supxlabel("environment steps", fontsize="medium")
+    return figure, panels
+
+
+def _draw_seeds(axes, row: Row) -> None:
+    # Step 0 is left out: an untrained team can score so low that it flattens the rest.
+    for run in recorded(row).values():
+        axes.plot(run["steps"][1:], run["values"][1:], color="C0", alpha=0.7, linewidth=1.2)
+    axes.set_title(f"{row.algorithm} on {row.task}", fontsize="medium")
+
+
+def write() -> None:
+    PAGE.write_text(text(), "utf-8")
+    figure, panels = _panels(len(TARGETS), 3, (10, 7.5))
+    for axes, row in zip(panels, TARGETS, strict=True):
+        _draw_seeds(axes, row)
+        axes.axhline(row.target, color="grey", linestyle=":")
+    figure.savefig(DOCS / "img" / "targets.png", dpi=90)
+
+    figure, panels = _panels(len(COMPARISONS), 3, (11, 3.6))
+    colours = {row.algorithm: f"C{place}" for place, row in enumerate(COMPARISONS[TIMED.env])}
+    for axes, rows in zip(panels, COMPARISONS.values(), strict=True):
+        for row in rows:
+            if runs := list(recorded(row).values()):
+                mean = np.mean([run["values"] for run in runs], axis=0)
+                axes.plot(runs[0]["steps"][2:], mean[2:], color=colours[row.algorithm], label=row.algorithm)
+        axes.set_title(rows[0].task, fontsize="medium")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
+    figure.savefig(DOCS / "img" / "algorithms.png", dpi=90)
+
+    figure, (axes,) = _panels(1, 1, (4.2, 3))
+    _draw_seeds(axes, next(row for row in TARGETS if row.algorithm == "wqmix"))
+    axes.set_ylabel("return, of at most 40")
+    figure.savefig(DOCS / "img" / "curve.png", dpi=100)

@@ -1,0 +1,56 @@
+"""The rows of the results page. Seeds from 100 up were used for tuning, and these never were."""
+
+from dataclasses import dataclass
+
+SPREAD, REFERENCE, HUNT, SMAX = (
+    "mpe/simple_spread-v4",
+    "mpe/simple_reference-v3",
+    "predator-prey",
+    "jaxmarl:smax/3m",
+)
+COOP, SHORT_SIGHTED, THREE = (
+    f"lbforaging:Foraging-{name}-v3" for name in ("8x8-2p-2f-coop", "2s-8x8-2p-2f-coop", "10x10-3p-3f")
+)
+ALGORITHMS = ("dqn", "vdn", "qmix", "qtran", "wqmix", "qplex", "iac", "ippo", "mappo")
+
+
+@dataclass(frozen=True)
+class Row:
+    env: str
+    algorithm: str
+    steps: int
+    seeds: int = 3
+    target: float | None = None
+    metric: str = "test_return"
+
+    @property
+    def task(self) -> str:
+        return self.env.rpartition(":")[2].removeprefix("mpe/")
+
+    @property
+    def name(self) -> str:
+        return f"{self.task.replace('/', '-')}/{self.algorithm}-{self.steps // 1000}k"
+
+    @property
+    def arguments(self) -> list[str]:
+        return ["train", self.algorithm, self.env, "--steps", str(self.steps)]
+
+
+#: Also timed against the bare environment, with nothing else running.
+TIMED = Row(SPREAD, "qmix", 120_000, 5, -45)
+TARGETS = [
+    TIMED,
+    Row(SPREAD, "qmix", 300_000, 5, -35),
+    Row(COOP, "qmix", 500_000, 5, 0.95),
+    Row(SHORT_SIGHTED, "qmix", 1_000_000, 3, 0.95),
+    Row(THREE, "mappo", 2_000_000, 3, 0.6),
+    Row(REFERENCE, "mappo", 1_000_000, 3, -25),
+    Row(HUNT, "wqmix", 300_000, 3, 35),
+    Row(SMAX, "qmix", 500_000, 3, 0.8, "test_win"),
+]
+COMPARISONS = {
+    SPREAD: [TIMED if name == "qmix" else Row(SPREAD, name, TIMED.steps) for name in ALGORITHMS],
+    COOP: [Row(COOP, name, 200_000) for name in ALGORITHMS],
+    HUNT: [Row(HUNT, name, 100_000) for name in ("vdn", "qmix", "qtran", "wqmix", "qplex")],
+}
+ROWS = list(dict.fromkeys([*TARGETS, *(row for rows in COMPARISONS.values() for row in rows)]))
