@@ -39,7 +39,6 @@ def main(steps=288_000, seed=0, logdir="log/foraging"):
         td_lambda=0.6,
         tau=0.2,
         reward_normalization=True,
-        rewarded_share=0.5,
         optim=lambda parameters: MuonAdam(parameters, lr=4e-3, weight_decay=0.25),
         lr_scheduler=lambda optim: LinearLR(optim, 1.0, 0.01, round(steps * UPDATE_PER_STEP)),
     )

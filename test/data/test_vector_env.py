@@ -16,6 +16,7 @@ from tianshou.env import BaseVectorEnv, DummyVectorEnv
 from test.data.rows import assert_same
 from test.data.walk import make_walk
 from tianshou_marl.data import TeamVectorEnv
+from tianshou_marl.env.tasks import MemoryGame
 
 pytestmark = pytest.mark.compat
 
@@ -203,3 +204,8 @@ def test_bad_arguments_are_explained():
         TeamVectorEnv([make_walk], workers=-1)
     with pytest.raises(ValueError, match="each of 2 environments"):
         TeamVectorEnv([make_walk] * 2).step(np.zeros((1, 2), int))
+
+
+def test_bare_pettingzoo_environments_are_refused():
+    with pytest.raises(TypeError, match="TeamEnv"):
+        TeamVectorEnv([MemoryGame])

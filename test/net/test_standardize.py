@@ -4,9 +4,10 @@ import torch
 from tianshou.data import Batch
 
 from test.teams import ALGORITHMS, eventful, filled, processed
-from tianshou_marl.net import AgentNet, reference_path
+from tianshou_marl.net import AgentNet, QMixer, reference_path
 from tianshou_marl.net._encoders import make_encoder
 from tianshou_marl.spec import Field
+from tianshou_marl.testing import check_mixer
 
 ROWS = torch.tensor([[0.0, 10, 7], [4, 2, 7]])
 
@@ -84,3 +85,12 @@ def test_an_actor_critics_first_pass_sees_the_probabilities_of_its_rollout():
     policy = updated("mappo")
     metrics = policy.learn(processed(policy, filled(policy, eventful, 15), np.arange(15)))
     assert metrics["approx_kl"] == pytest.approx(0, abs=1e-7)
+
+
+def test_outliers_are_clipped_when_training_and_when_acting():
+    scaling, far = encoder("standardized"), torch.tensor([-1e6, 3, 1e6])
+    assert scaling.standardizer.on_array(far.numpy()).tolist() == scaling(far).tolist() == [-10, 3, 10]
+
+
+def test_check_mixer_accepts_a_mixer_that_standardises():
+    check_mixer(QMixer(eventful().team_spec, encoder="standardized"))

@@ -220,3 +220,10 @@ def test_actors_sample_their_distribution_unless_greedy():
     assert policy.act(obs)[0].mean(0) == pytest.approx([0.5, 0.75], abs=0.03)
     with policy.greedy():
         assert policy.act(obs)[0][:, 1].all()
+
+
+@pytest.mark.parametrize(("batch_size", "steps_taken"), [(None, 2 * 3), (100, 2)])
+def test_minibatches_divide_a_pass_unless_a_batch_size_does(batch_size, steps_taken):
+    policy = IPPOPolicy(eventful().team_spec, minibatches=3)
+    policy.update(buffer=filled(policy, eventful, 30), batch_size=batch_size, repeat=2)
+    assert {int(state["step"]) for state in policy.optim.state.values()} == {steps_taken}

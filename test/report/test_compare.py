@@ -120,3 +120,11 @@ def test_bad_input_is_refused_with_its_remedy(tmp_path):
         compare(write_run(tmp_path / "just-begun", {}))
     with pytest.raises(ValueError, match="Did you mean 'test_win'"):
         compare(write_run(tmp_path / "run", {1: 1}), metric="test_wins")
+
+
+def test_a_presets_name_stands_for_its_settings(tmp_path):
+    seeds(tmp_path / "a", [1], preset="default", lr=0.1, envs=20)
+    seeds(tmp_path / "b", [1], preset="default", lr=0.2, envs=20)
+    seeds(tmp_path / "c", [1], preset="pymarl", lr=0.3, envs=1)
+    labels = {'vdn (lr=0.1, preset="default")', 'vdn (lr=0.2, preset="default")', 'vdn (preset="pymarl")'}
+    assert {result.label for result in compare(tmp_path)} == labels

@@ -73,3 +73,8 @@ def test_a_run_that_collapses_says_so():
 
     messages = alarms("vdn", souring, evaluations=12, test_episodes=1, restart_steps=10**6, envs=1, steps=240)
     assert sum("The return has fallen" in each for each in messages) == 1
+
+
+def test_losing_what_the_starting_weights_earned_is_a_collapse():
+    rows = [{"test_return": each, "test_return_std": 1, "test_episodes": 25} for each in [10] + [4] * 6]
+    assert "from 10 to 4" in collapse(rows, began_trained=True)

@@ -1,12 +1,17 @@
+import re
+import shutil
+from pathlib import Path
+
 import pytest
 import torch
 
 from test.run.teams import Drift
-from test.run.test_fixture import FIXTURE
 from test.run.test_train import advanced, recipe
 from tianshou_marl import load_policy
-from tianshou_marl.policy import MuonAdam
-from tianshou_marl.trainer._code import ALGORITHMS
+from tianshou_marl.cli import main
+from tianshou_marl.policy import MuonAdam, VDNPolicy
+from tianshou_marl.trainer._code import ALGORITHMS, Code
+from tianshou_marl.trainer._recipe import Recipe
 
 Q_LEARNERS = ["dqn", "vdn", "qmix", "qtran", "wqmix", "qplex"]
 COVERED = {"pymarl": Q_LEARNERS, "pymarl2": Q_LEARNERS, "epymarl": ALGORITHMS}
@@ -15,6 +20,7 @@ COVERED = {"pymarl": Q_LEARNERS, "pymarl2": Q_LEARNERS, "epymarl": ALGORITHMS}
 @pytest.mark.parametrize(
     ("preset", "name"), [(preset, name) for preset in COVERED for name in COVERED[preset]]
 )
+@pytest.mark.filterwarnings("error:These agents")
 def test_every_preset_trains(preset, name):
     assert advanced(name, "two-step", preset=preset, steps=40).policy.updates > 0
 
@@ -25,7 +31,7 @@ def test_pymarl_counts_in_episodes_and_takes_nothing_from_our_defaults():
     counts = [config[key] for key in ("step_per_collect", "update_per_step", "warmup_steps")]
     assert counts == [200, 1 / 200, 6400] and config["policy"]["sequence_length"] == 200
     assert type(policy.optim) is torch.optim.RMSprop and policy.optim.defaults["eps"] == 1e-5
-    assert (policy.tau, policy.reward_moments, config["policy"]["rewarded_share"]) == (None, None, 0)
+    assert (policy.tau, policy.reward_moments) == (None, None)
     assert config["model"] == {**config["model"], "encoder": None, "dueling": False, "use_last_action": True}
 
 
@@ -74,6 +80,42 @@ def test_the_default_weight_decay_belongs_to_the_default_optimiser():
     )
 
 
-def test_an_earlier_run_does_not_take_up_a_later_default():
-    assert recipe("qmix", "memory").build_policy()._replay.rewarded_share > 0
-    assert load_policy(FIXTURE)._replay.rewarded_share == 0
+def test_a_run_does_not_take_up_a_default_that_came_after_it(trained):
+    config = Path(shutil.copytree(trained, "old")) / "config.yaml"
+    assert load_policy("old")._rule.td_lambda
+    config.write_text(re.sub(r" *td_lambda: .*\n", "", config.read_text()))
+    assert load_policy("old")._rule.td_lambda is None
+
+
+def test_flags_withdraw_from_a_file_as_they_do_from_a_preset(trained):
+    def config(**settings):
+        return Recipe.for_new_run(Code(), trained.path / "config.yaml", settings).config()
+
+    assert config(optim="MuonAdam")["optim_kwargs"] and "optim_kwargs" not in config(optim="Adam")
+    assert config(policy={"estimation_step": 3})["policy"]["td_lambda"] is None
+    with pytest.raises(ValueError, match="another preset would change nothing"):
+        config(preset="pymarl")
+
+
+def test_a_subclass_that_declares_an_alternative_withdraws_the_default():
+    class Classic(VDNPolicy):
+        def __init__(self, spec, estimation_step: int = 3, target_update_freq: int = 50, **kwargs):
+            super().__init__(
+                spec, estimation_step=estimation_step, target_update_freq=target_update_freq, **kwargs
+            )
+
+    assert recipe(Classic, "memory").build_policy().target_update_freq == 50
+
+
+def test_the_help_shows_the_values_for_the_named_run(capsys):
+    main(["train", "qmix", "memory", "--steps", "1000", "--help"])
+    assert re.search(r"default: 0\.035\)", " ".join(capsys.readouterr().out.split()))
+
+
+@pytest.mark.parametrize("name", ["qmix", "wqmix", "qplex", "qtran", "mappo"])
+def test_the_defaults_take_observations_in_huge_units(name):
+    class Far(Drift):
+        def _observe(self):
+            return {agent: 1e7 * (view + 5) for agent, view in super()._observe().items()}
+
+    assert advanced(name, Far, steps=400).policy.updates > 0

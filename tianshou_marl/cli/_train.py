@@ -1,6 +1,7 @@
 """``tianshou-marl train``."""
 
 import argparse
+from typing import Any
 
 import tianshou_marl
 from tianshou_marl.cli._parser import Parser, split_settings
@@ -14,6 +15,9 @@ _DESCRIPTION = """Train a team, and keep the run in a folder from which it can b
 _MORE = (
     "`tianshou-marl train ALGORITHM --help` adds that algorithm's defaults, and the flags of its policy "
     "(--policy.NAME) and networks (--model.NAME, --mixer.NAME)."
+)
+_UNFITTED = (
+    "Some defaults follow the environment and --steps. Name those too, to see the values for your run."
 )
 
 
@@ -35,8 +39,7 @@ def main(arguments: list[str]) -> None:
     rest, settings = split_settings(arguments, parser)
     options = vars(parser.parse_intermixed_args(rest))
     if options.pop("help"):
-        preset = {key: value for key, value in settings.items() if key == "preset"}
-        print(parser.format_help(), _settings_help(options, preset), sep="\n")
+        print(parser.format_help(), _settings_help(options, settings), sep="\n")
         return
     # `--env NAME` is how the other commands spell it, and how a refused config asks for it.
     options.update({key: settings.pop(key) for key in ("algorithm", "env") if key in settings})
@@ -45,16 +48,22 @@ def main(arguments: list[str]) -> None:
     tianshou_marl.train(**options, **settings)
 
 
-def _settings_help(options: dict[str, str], preset: dict[str, str]) -> str:
+def _settings_help(options: dict[str, str], settings: dict[str, Any]) -> str:
     from tianshou_marl.run._schema import arguments_of, format_help
     from tianshou_marl.run._settings import ReplaySettings, RolloutSettings, Settings
 
     if options["algorithm"] is None:
         groups = {"the run": Settings, "Q-learners": ReplaySettings, "actor-critics": RolloutSettings}
         return f"{format_help({title: arguments_of(cls) for title, cls in groups.items()})}\n{_MORE}"
+    from tianshou_marl.run._keys import nest
     from tianshou_marl.trainer._code import Code
+    from tianshou_marl.trainer._envs import Environments
     from tianshou_marl.trainer._menu import Menu
 
     code = Code(options["algorithm"], None, options["model_class"], options["mixer_class"])
     menu = Menu(code)
-    return format_help(menu.with_defaults(menu.check(preset)))
+    given = menu.check(settings)
+    if options["env"] is None:
+        return f"{format_help(menu.with_defaults(given, None))}\n{_UNFITTED}"
+    spec = Environments(options["env"], nest(given).get("env_kwargs", {})).probe()
+    return format_help(menu.with_defaults(given, spec))

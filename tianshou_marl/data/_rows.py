@@ -78,13 +78,6 @@ class TeamRows:
         rows, stored = self.shift(self.buffer.last_index[self._sizes > 0], -np.arange(count)[:, None])
         return rows[stored][:count]
 
-    def paying_over(self, reward: float) -> np.ndarray:
-        """All the rows whose reward is larger."""
-        rewards, rings = self.buffer.rew, zip(self._starts.tolist(), self._sizes.tolist(), strict=True)
-        return np.concatenate(
-            [start + (rewards[start : start + size] > reward).nonzero()[0] for start, size in rings]
-        )
-
     def observations(self, rows: np.ndarray, after: np.ndarray | None = None) -> dict[str, Any]:
         """The team observation before each row's step or, where ``after`` is true, the one after it."""
         obs = self._read(rows, "obs")

@@ -45,6 +45,8 @@ class TeamVectorEnv(BaseVectorEnv):
             self.rebuild()
             # Random actions are drawn from these, in this process.
             self.action_space = self.get_env_attr("action_space")
+            if any(map(callable, self.action_space)):
+                raise TypeError("These are bare PettingZoo environments. Wrap each: TeamEnv(env).")
         except BaseException:
             self.close()
             raise

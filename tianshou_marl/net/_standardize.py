@@ -11,6 +11,8 @@ MAX_PAIRED = 24
 _FIRST_BATCHES, _THEN_EVERY = 20, 10
 # Without a floor under its variance, an entry that has hardly varied would be huge when it does.
 _FLOOR = 0.1
+# For outliers, and for the first batch, which comes before any moments and may be in any units.
+_LIMIT = 10.0
 
 
 class Standardizer(nn.Module):
@@ -41,7 +43,7 @@ class Standardizer(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if self.differences is not None:
             x = torch.cat([x, (x @ self.differences).abs()], dim=-1)
-        scaled = (x - self.centre).mul_(self.scale)
+        scaled = (x - self.centre).mul_(self.scale).clamp_(-_LIMIT, _LIMIT)
         if self.training and torch.is_grad_enabled():
             self._observe(x.detach().reshape(-1, self.output_size))
         return scaled
@@ -51,7 +53,7 @@ class Standardizer(nn.Module):
         held: dict = self._buffers
         if held["differences"] is not None:
             x = np.concatenate([x, np.abs(x @ held["differences"].numpy())], axis=-1)
-        return (x - held["centre"].numpy()) * held["scale"].numpy()
+        return ((x - held["centre"].numpy()) * held["scale"].numpy()).clip(-_LIMIT, _LIMIT)
 
     def _observe(self, rows: Tensor) -> None:
         seen = int(self.batches)

@@ -71,7 +71,8 @@ class MuonAdam(Optimizer):
 
     def _muon(self, parameters: list[Tensor], gradients: Any, means: Any, group: dict[str, Any]) -> None:
         ahead = torch._foreach_lerp(gradients, means, group["momentum"])  # Nesterov's
-        torch._foreach_div_(ahead, torch._foreach_clamp_min(torch._foreach_norm(ahead), 1e-20))
+        # With the floor, steps fade once gradients stop coming.
+        torch._foreach_div_(ahead, torch._foreach_clamp_min(torch._foreach_norm(ahead), _EPSILON))
         for parameter, direction in zip(parameters, ahead, strict=True):
             matrix = _orthogonalized(direction.flatten(1).contiguous())
             size = group["lr"] * _ADAM_RMS * math.sqrt(max(matrix.shape))

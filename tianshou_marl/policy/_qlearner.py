@@ -56,8 +56,6 @@ class QLearner(BasePolicy, OffPolicyHost):
         reward_normalization: divide rewards by their running deviation.
         value_penalty: add this multiple of the mean prediction to the loss.
         combined_replay: add this many of the newest transitions to every batch.
-        rewarded_share: while fewer of a batch's sequences than this would hold a rare reward, make up the
-            number. That overrates luck. A prioritised buffer makes its own choice instead.
         max_q: stop with `DivergenceError` once any Q is larger than this.
     """
 
@@ -77,7 +75,6 @@ class QLearner(BasePolicy, OffPolicyHost):
         reward_normalization: bool = False,
         value_penalty: float = 0.0,
         combined_replay: int = 0,
-        rewarded_share: float = 0.0,
         max_q: float = 1e6,
         **kwargs: Any,
     ) -> None:
@@ -100,9 +97,8 @@ class QLearner(BasePolicy, OffPolicyHost):
         if sequence_length is None:
             sequence_length = 64 if self._recurrent else 1
         self._rule = ReturnRule(estimation_step, td_lambda)
-        warming = burn_in if self._recurrent else 0
         self._replay = Replay(
-            sequence_length, warming, self._rule.steps_ahead, combined_replay, rewarded_share
+            sequence_length, burn_in if self._recurrent else 0, self._rule.steps_ahead, combined_replay
         )
         online = nn.ModuleDict(dict(self.named_children()))
         self.target = None if target_update_freq == 0 else copy.deepcopy(online).requires_grad_(False).eval()

@@ -1,13 +1,12 @@
 """How a Q-learner draws sequences from a buffer, weighs their steps, and writes priorities back."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from tianshou.data import Batch
 
-from tianshou_marl._checks import check_count, check_number
+from tianshou_marl._checks import check_count
 from tianshou_marl.data._chunks import Chunking, uniform_sampler
 from tianshou_marl.data._rows import TeamRows
 from tianshou_marl.data._sequences import gather_sequences
@@ -15,8 +14,6 @@ from tianshou_marl.data._sequences import gather_sequences
 _GOLDEN_RATIO = 0.6180339887498949
 # A sequence's priority mixes its largest TD error with its mean one, as in R2D2.
 _SHARE_OF_LARGEST = 0.9
-# A reward is rare if it is above the median, and less than this share of some drawn rows have one.
-_RARE_BELOW, _ROWS_TO_JUDGE = 0.1, 128
 
 
 @dataclass(frozen=True)
@@ -25,20 +22,18 @@ class Replay:
 
     A sampled row stands for the chunk around it, so `sequences` divides the row's importance weight
     among that chunk's steps. `sample` draws chunks evenly where it can, and its importance weights
-    then cancel that division. ``newest`` and ``rewarded_share`` depart from this on purpose.
+    then cancel that division.
     """
 
     sequence_length: int
     burn_in: int
     steps_ahead: int
     newest: int
-    rewarded_share: float
 
     def __post_init__(self) -> None:
         check_count("sequence_length", self.sequence_length, 1)
         check_count("burn_in", self.burn_in)
         check_count("combined_replay", self.newest)
-        check_number("rewarded_share", self.rewarded_share, 0, 1)
 
     def _chunking(self, updates: int) -> Chunking:
         phase = int(updates * _GOLDEN_RATIO % 1 * self.sequence_length)
@@ -53,36 +48,14 @@ class Replay:
         if count == 0 or hasattr(buffer, "update_weight"):
             rows = buffer.sample_indices(count)
         else:
-            uniform_rows = uniform_sampler(store, rng)
-            rows, length = self._chunking(updates).draw(store, count, uniform_rows)
+            rows, length = self._chunking(updates).draw(store, count, uniform_sampler(store, rng))
             weight = length / length.mean()
-            if self.rewarded_share:
-                rare = self._rare_rewards(store, length, uniform_rows, rng)
-                rows[: len(rare)], weight[: len(rare)] = rare, 1
         newest = store.newest(self.newest) if self.newest else rows[:0]
         indices = np.concatenate([rows, newest])
         batch = buffer[indices]
         if weight is not None:
             batch.weight = np.concatenate([weight, np.ones(len(newest))])
         return batch, indices
-
-    def _rare_rewards(
-        self,
-        store: TeamRows,
-        lengths: np.ndarray,
-        uniform_rows: Callable[[int], np.ndarray],
-        rng: np.random.Generator,
-    ) -> np.ndarray:
-        """As many rows with a rare reward as evenly drawn chunks of these lengths are expected to lack."""
-        rewards = np.sort(store.buffer.rew[uniform_rows(_ROWS_TO_JUDGE)], axis=None)
-        usual = rewards[len(rewards) // 2]
-        if (rewards > usual).mean() >= _RARE_BELOW:
-            return lengths[:0]
-        rare = store.paying_over(usual)
-        lacking = self.rewarded_share * len(lengths) - lengths.sum() * len(rare) / len(store.buffer)
-        # The first few successes would be learned by heart if every batch held all of them.
-        count = min(round(lacking), len(rare) // 2)
-        return rare[rng.integers(len(rare), size=count)] if count > 0 else rare[:0]
 
     def sequences(
         self,

@@ -149,12 +149,21 @@ def _task(config: dict[str, Any]) -> str:
 
 
 def _label(config: dict[str, Any], rivals: list[dict[str, Any]]) -> str:
-    """The algorithm, with those settings that tell it from its other runs on the task."""
-    own, every = _settings(config), [_settings(rival) for rival in rivals]
+    """The algorithm, with those settings that tell it from its other runs on the task.
+
+    Presets differ in dozens of settings, for all of which their names stand.
+    """
+    alike = [rival for rival in rivals if _preset(rival) == _preset(config)]
+    own, every = _settings(config), [_settings(rival) for rival in alike]
     differing = [
         key for key in own if any(key not in each or _text(each[key]) != _text(own[key]) for each in every)
     ]
-    return _named(config["algorithm"], {key: own[key] for key in differing})
+    preset = {"preset": _preset(config)} if len(alike) < len(rivals) else {}
+    return _named(config["algorithm"], {**preset, **{key: own[key] for key in differing}})
+
+
+def _preset(config: dict[str, Any]) -> Any:
+    return config.get("preset", "default")
 
 
 def _named(name: str, settings: dict[str, Any]) -> str:

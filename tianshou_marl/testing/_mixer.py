@@ -69,6 +69,7 @@ def _mix(mixer: nn.Module, utilities: Tensor, fields: dict[str, Tensor]) -> Tens
     return mixed
 
 
+@torch.no_grad()  # or an encoder that standardises would take each call for a training batch
 def _check_rows(mixer: nn.Module, spec: TeamSpec) -> None:
     utilities, state = _inputs(spec)
     together = _mix(mixer, utilities, state)

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -24,14 +24,18 @@ class TrainingWarning(UserWarning):
 class Alarms:
     """Each warns once."""
 
-    def __init__(self, name: str, policy: BasePolicy, buffer: TeamReplayBuffer) -> None:
+    def __init__(self, name: str, policy: BasePolicy, buffer: TeamReplayBuffer, began_trained: bool) -> None:
         self._name, self._policy, self._buffer = name, policy, buffer
-        self._raised: set[object] = set()
+        self._waiting: list[Callable[[Sequence[Row]], str | None]] = [
+            no_reward,
+            self._impossible_q,
+            lambda rows: collapse(rows, began_trained),
+        ]
 
     def check(self, rows: Sequence[Row]) -> None:
-        for alarm in (no_reward, self._impossible_q, collapse):
-            if alarm not in self._raised and (message := alarm(rows)):
-                self._raised.add(alarm)
+        for alarm in list(self._waiting):
+            if message := alarm(rows):
+                self._waiting.remove(alarm)
                 step = int(rows[-1]["env_step"])
                 warnings.warn(f"{self._name}, step {step:,}: {message}", TrainingWarning, stacklevel=2)
 
@@ -78,14 +82,18 @@ def impossible_q(q_mean: float, rewards: np.ndarray, discount: float) -> str | N
     )
 
 
-def collapse(rows: Sequence[Row]) -> str | None:
-    """The latest evaluations have lost over half of what the best had gained, and not by chance."""
+def collapse(rows: Sequence[Row], began_trained: bool = False) -> str | None:
+    """The latest evaluations have lost over half of what the best had gained, and not by chance.
+
+    The gain is over the untrained team or, in a run that ``began_trained``, over the worst evaluations.
+    """
     tests = [row for row in rows if "test_return" in row]
     if len(tests) <= 2 * _WINDOW:
         return None
     returns = np.array([row["test_return"] for row in tests])
     means = np.convolve(returns[1:], np.ones(_WINDOW) / _WINDOW, "valid")
-    best, now, gained = means.max(), means[-1], means.max() - returns[0]
+    best, now = max(means.max(), returns[0] if began_trained else -math.inf), means[-1]
+    gained = best - (means.min() if began_trained else returns[0])
     variance = max(row["test_return_std"] ** 2 / row["test_episodes"] for row in tests[1:])
     by_chance = _STANDARD_ERRORS * math.sqrt(2 * variance / _WINDOW)
     if gained <= by_chance or best - now <= max(gained / 2, by_chance):

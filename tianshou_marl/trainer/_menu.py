@@ -102,7 +102,12 @@ class Menu:
         if not (self._is_ours("lr") and self._is_ours("optim")):
             preset = {**without_withdrawn(preset, {"optim": None}), "lr": None, "optim": None}
         ours = {key for key, each in self._arguments.items() if is_ours(each.declared_by)}
-        preset = without_withdrawn(preset, given)
+        theirs = {
+            key: each.default
+            for key, each in self._arguments.items()
+            if key not in ours and each.default is not NO_DEFAULT
+        }
+        preset = without_withdrawn(preset, {**theirs, **given})
         return self.check(
             {key: value for key, value in preset.items() if key in ours or key.startswith(_UNCHECKED)}
         )
@@ -117,9 +122,11 @@ class Menu:
     def _is_ours(self, name: str) -> bool:
         return name in self.accepted and is_ours(self.accepted[name].declared_by)
 
-    def with_defaults(self, given: Mapping[str, Any]) -> dict[str, dict[str, Argument]]:
+    def with_defaults(
+        self, given: Mapping[str, Any], spec: TeamSpec | None
+    ) -> dict[str, dict[str, Argument]]:
         """The groups as ``--help`` shows them."""
-        values = self.complete(given, None)
+        values = self.complete(given, spec)
         return {
             title: {key: each._replace(default=values.get(key, NO_DEFAULT)) for key, each in group.items()}
             for title, group in self.groups.items()

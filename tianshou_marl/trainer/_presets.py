@@ -60,11 +60,11 @@ def _fitted(value: Any, sizes: Mapping[str, float], episode: int) -> Any:
 
 
 def without_withdrawn(preset: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """What is left of a preset beside the settings that are ``given``."""
+    """What is left of a preset, or of a file's settings, beside those that are ``given``."""
     gone = {other for key, value in given.items() if value is not None for other in _WITHDRAWS.get(key, ())}
     if given.get("policy.use_target_network") is False:
         gone |= {"policy.tau", "policy.target_update_freq"}
-    if given.get("optim", preset.get("optim")) != preset.get("optim"):
+    if "optim" in preset and given.get("optim", preset["optim"]) != preset["optim"]:
         gone |= {key for key in preset if key.startswith("optim_kwargs.")}
     return {key: value for key, value in preset.items() if key not in gone}
 

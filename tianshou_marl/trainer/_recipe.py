@@ -24,6 +24,7 @@ from tianshou_marl.spec import TeamSpec
 from tianshou_marl.trainer._code import Code
 from tianshou_marl.trainer._envs import Environments
 from tianshou_marl.trainer._menu import Menu
+from tianshou_marl.trainer._presets import without_withdrawn
 from tianshou_marl.trainer._seeds import derive_seed, seed_globals
 
 _NOT_SETTINGS = ("format", "versions", *(field.name for field in fields(Code)))
@@ -37,6 +38,18 @@ def versions() -> dict[str, str]:
 
 def settings_in(config: Mapping[str, Any]) -> dict[str, Any]:
     return flatten({key: value for key, value in config.items() if key not in _NOT_SETTINGS})
+
+
+def settings_over(config: Mapping[str, Any], given: Mapping[str, Any], source: object) -> dict[str, Any]:
+    """The settings in the file ``source``, overridden by those that are ``given`` beside it."""
+    own = settings_in(config)
+    preset = own.get("preset", Settings.preset)
+    if "versions" in config and given.get("preset", preset) != preset:
+        raise ValueError(
+            f"{source} is a run's config, which spells out every setting, so another preset would change "
+            "nothing. Leave the file out, or write one with only your own settings."
+        )
+    return {**without_withdrawn(own, given), **given}
 
 
 class Recipe:
@@ -70,7 +83,7 @@ class Recipe:
         if code.algorithm is None or code.env is None:
             raise ValueError("Name an algorithm and an environment, as in `train qmix predator-prey`.")
         menu = Menu(code)
-        given = menu.check({**settings_in(from_file), **flatten(settings)})
+        given = menu.check(settings_over(from_file, menu.check(flatten(settings)), config))
         if given.get("init_from") and menu.networks.get("model") is AgentNet:
             design = starting_weights(given["init_from"]).agent_net or {}
             given = {**menu.check(flatten({"model": design})), **given}
@@ -126,7 +139,7 @@ def starting_weights(source: str) -> Weights:
 
 def _fields_of(cls: Any, values: Mapping[str, Any]) -> dict[str, Any]:
     if missing := [field.name for field in fields(cls) if field.name not in values]:
-        raise ValueError(f"The run's config has lost its {missing[0]}. Put that line back.")
+        raise ValueError(f"{missing[0]} is not set. Give it or, if a run's config has lost it, put it back.")
     return {field.name: values[field.name] for field in fields(cls)}
 
 

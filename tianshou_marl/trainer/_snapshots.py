@@ -59,7 +59,9 @@ def start_from(policy: BasePolicy, weights: Weights, source: str) -> None:
         )
     if fresh:
         warnings.warn(
-            f"{source} has no weights that fit {', '.join(fresh)}, which start afresh.", stacklevel=2
+            f"{source} has no weights that fit {', '.join(fresh)}, which start afresh. To keep those of the "
+            "same algorithm, give that run's preset, and the sizes and encoders in its config.",
+            stacklevel=2,
         )
     policy.load_state_dict(taken, strict=False)
     policy.sync_weight()

@@ -14,7 +14,7 @@ from tianshou_marl.run._keys import flatten
 from tianshou_marl.run._yaml import read_yaml, to_yaml
 from tianshou_marl.trainer._code import Code
 from tianshou_marl.trainer._menu import Menu
-from tianshou_marl.trainer._recipe import settings_in
+from tianshou_marl.trainer._recipe import settings_over
 from tianshou_marl.trainer._sweep_job import ADJUSTABLE, Job
 
 _AXES = {"algorithm": "algorithms", "env": "environments", "seed": "seeds"}
@@ -42,7 +42,6 @@ def plan(
     classes = [
         _name(key, shared.pop(key)) if key in shared else None for key in ("model_class", "mixer_class")
     ]
-    shared = {**settings_in(from_file), **shared}
 
     codes = [
         Code(_name("algorithms", algorithm), _name("environments", env), *classes).completed_by(
@@ -54,7 +53,8 @@ def plan(
     ]
     menus, jobs = {code: Menu(code) for code in codes}, {}
     for seed, code, values in product(_listed("seeds", seeds), codes, product(*vary.values())):
-        checked = menus[code].check({**shared, **dict(zip(vary, values, strict=True)), "seed": seed})
+        given = menus[code].check({**shared, **dict(zip(vary, values, strict=True)), "seed": seed})
+        checked = menus[code].check(settings_over(from_file, given, config))
         names = code.names()
         variant = ",".join([names["algorithm"], *(f"{key}={_text(checked[key])}" for key in sorted(vary))])
         folder = out.absolute() / file_name(names["env"]) / file_name(variant) / f"seed-{checked['seed']}"

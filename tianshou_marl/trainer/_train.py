@@ -199,7 +199,8 @@ def _carry_on(training: Training, record: Record, stop: StopRequests, quiet: boo
 
 
 def _loop(training: Training, record: Record, stop: StopRequests, progress: Progress) -> None:
-    alarms = Alarms(str(record.folder), training.policy, training.buffer)
+    began_trained = training.recipe.settings.init_from is not None
+    alarms = Alarms(str(record.folder), training.policy, training.buffer, began_trained)
     while not training.is_complete or training.is_evaluation_due:
         stop.check()
         evaluates = training.is_evaluation_due

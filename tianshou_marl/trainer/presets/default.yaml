@@ -30,7 +30,6 @@ QLearner:
     td_lambda: 0.6
     tau: 0.2
     reward_normalization: true
-    rewarded_share: 0.5
     sequence_length:
       by_episode_length: {50: 50, .inf: 32}
   model: {dueling: true}
