@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test test-slow test-compat lint docs benchmark
 
 demo: .venv/core  ## Install, and train a team.
-	$(BIN)/tianshou-marl train qmix memory --steps 40000
+	$(BIN)/tianshou-marl train wqmix predator-prey --steps 100000
 
 test: .venv/test  ## Install, and run the everyday tests.
 	$(BIN)/python $(PYTEST) -m "not slow"

@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter
 from scipy import stats
 
 from results.measure import recorded
-from results.plan import COMPARISONS, ROWS, TARGETS, TIMED, Row
+from results.plan import COMPARISONS, FIRST_COMMAND, ROWS, TARGETS, TIMED, Row
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGE = DOCS / "results.md"
@@ -128,6 +128,6 @@ def write() -> None:
     figure.savefig(DOCS / "img" / "algorithms.png", dpi=90)
 
     figure, (axes,) = _panels(1, 1, (4.2, 3))
-    _draw_seeds(axes, next(row for row in TARGETS if row.algorithm == "wqmix"))
+    _draw_seeds(axes, FIRST_COMMAND)
     axes.set_ylabel("return, of at most 40")
     figure.savefig(DOCS / "img" / "curve.png", dpi=100)

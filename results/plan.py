@@ -38,6 +38,8 @@ class Row:
 
 #: Also timed against the bare environment, with nothing else running.
 TIMED = Row(SPREAD, "qmix", 120_000, 5, -45)
+#: The README's, which shows its curve.
+FIRST_COMMAND = Row(HUNT, "wqmix", 100_000)
 TARGETS = [
     TIMED,
     Row(SPREAD, "qmix", 300_000, 5, -35),

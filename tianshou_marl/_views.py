@@ -61,16 +61,8 @@ class ViewCodec:
 
     def encode(self, views: Sequence[Any]) -> Arrays:
         """Fresh ``[N, ...]`` arrays for one view per space. The slot of a ``None`` stays zero."""
-        if self._shared_leaf is not None:
-            # Equal vectors take one call. Whatever is amiss, the general path finds it and names it.
-            path, shape = self._shared_leaf.path, self.fields[0].shape
-            try:
-                rows = [np.zeros(shape) if v is None else v[path[0]] if path else v for v in views]
-                stacked = np.array(rows, np.float32)
-                if stacked.shape[1:] == shape == self._shared_leaf.space.shape and _all_finite(stacked):
-                    return stacked
-            except (LookupError, TypeError, ValueError):
-                pass
+        if (stacked := self._equal_vectors(views)) is not None:
+            return stacked
         out = {field.name: np.zeros((len(views), *field.shape), field.dtype) for field in self.fields}
         for slot, view in enumerate(views):
             if view is not None:
@@ -79,9 +71,24 @@ class ViewCodec:
 
     def encode_one(self, slot: int, view: Any) -> Arrays:
         """One slot's arrays, without the agent axis."""
+        if view is not None and (stacked := self._equal_vectors((view,))) is not None:
+            return stacked[0]
         out = {field.name: np.zeros(field.shape, field.dtype) for field in self.fields}
         self._write(slot, view, out)
         return out if len(out) > 1 else out[self.fields[0].name]
+
+    def _equal_vectors(self, views: Sequence[Any]) -> np.ndarray | None:
+        """These take one call. Whatever is amiss, the general path finds it and names it."""
+        if self._shared_leaf is None:
+            return None
+        path, shape = self._shared_leaf.path, self.fields[0].shape
+        try:
+            rows = [np.zeros(shape) if v is None else v[path[0]] if path else v for v in views]
+            stacked = np.array(rows, np.float32)
+        except (LookupError, TypeError, ValueError):
+            return None
+        fits = stacked.shape[1:] == shape == self._shared_leaf.space.shape
+        return stacked if fits and _all_finite(stacked) else None
 
     def _write(self, slot: int, view: Any, out: dict[str, np.ndarray]) -> None:
         view = unpacked(view, self._spaces[slot].kind == "dict")

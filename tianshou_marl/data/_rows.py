@@ -62,10 +62,15 @@ class TeamRows:
     def reach(self, rows: np.ndarray, back: int, ahead: int) -> tuple[np.ndarray, np.ndarray]:
         """How many rows of its run lie before and after each row, up to these limits."""
         back, ahead = (min(limit, int(self._sizes.max())) for limit in (back, ahead))
+        back = min(back, self._most_before(rows))
         window, stored = self.shift(rows[:, None], np.arange(-back, ahead + 1))
         links = stored[:, :-1] & stored[:, 1:] & self.follows(window[:, :-1], window[:, 1:])
         unbroken = np.logical_and.accumulate
         return unbroken(links[:, :back][:, ::-1], axis=1).sum(1), unbroken(links[:, back:], axis=1).sum(1)
+
+    def _most_before(self, rows: np.ndarray) -> int:
+        """No run reaches back past step 0, so there is no need to look there."""
+        return int(self.steps(rows).max(initial=0))
 
     def nth(self, numbers: np.ndarray) -> np.ndarray:
         """Number the stored rows from 0, by sub-buffer and oldest first, and look these up."""

@@ -9,6 +9,8 @@ from tianshou_marl.env._source import Frame, Reader, Roster, SourceError
 __all__ = ["ParallelReader", "TurnReader"]
 
 _NO_INFO: Mapping[Any, Any] = {}
+# dict comes first because the check against Mapping is slow, and is made several times at every step.
+_DICTS = (dict, Mapping)
 
 
 class _PettingZooReader(Reader):
@@ -50,9 +52,9 @@ class _PettingZooReader(Reader):
                 )
 
     def _split(self, infos: Any) -> tuple[Mapping[Any, Any], list[Mapping[Any, Any]] | None]:
-        if not isinstance(infos, Mapping):
+        if not isinstance(infos, _DICTS):
             return _NO_INFO, None
-        each = [own if isinstance(own := infos.get(agent), Mapping) else _NO_INFO for agent in self._ids]
+        each = [own if isinstance(own := infos.get(agent), _DICTS) else _NO_INFO for agent in self._ids]
         return infos, each if any(each) else None
 
 
@@ -128,11 +130,11 @@ class ParallelReader(_PettingZooReader):
 
 def _five_dicts(result: Any) -> Any:
     names = ("observations", "rewards", "terminations", "truncations", "infos")
-    if not isinstance(result, tuple | list) or len(result) != len(names):
+    if not isinstance(result, (tuple, list)) or len(result) != len(names):
         got = f"{len(result)} values" if isinstance(result, tuple | list) else f"{result!r:.80}"
         raise SourceError(f"step() gave {got}. Return ({', '.join(names)}), five dicts by agent.")
     for name, value in zip(names[:-1], result, strict=False):
-        if not isinstance(value, dict | Mapping):
+        if not isinstance(value, _DICTS):
             raise SourceError(f"step() gave {value!r:.80} as its {name}. Return a dict by agent.")
     return result
 

@@ -27,7 +27,7 @@ class Tally:
         rewards = frame.rewards
         if type(rewards) is not list:
             rewards = rewards.tolist() if hasattr(rewards, "tolist") else rewards
-        if isinstance(rewards, list | tuple):
+        if isinstance(rewards, (list, tuple)):
             own = self._own_rewards(rewards)
             self._rewards = own if self._rewards is None else np.add(self._rewards, own).tolist()
         else:

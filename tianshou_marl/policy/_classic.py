@@ -46,6 +46,9 @@ class ClassicRows(TeamRows):
     def steps(self, rows: np.ndarray) -> np.ndarray:
         return np.zeros_like(rows)
 
+    def _most_before(self, rows: np.ndarray) -> int:
+        return len(self.buffer)
+
     def follows(self, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
         ended_on, began_with = self.buffer.obs_next[earlier.ravel()], self.buffer.obs[later.ravel()]
         return ~self.buffer.done[earlier] & _equal_rows(ended_on, began_with).reshape(earlier.shape)
