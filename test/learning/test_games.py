@@ -38,6 +38,10 @@ def trained_on_uniform_play(name, task, seed, updates, core="gru", steps=4000, *
     return policy
 
 
+def settling(updates):
+    return {"lr_scheduler": lambda optim: torch.optim.lr_scheduler.LinearLR(optim, 1, 0.02, updates)}
+
+
 def greedy_return(policy, task, episodes=20):
     with policy.greedy():
         return collector(policy, task, seed=99).collect(n_episode=episodes).returns.mean()
@@ -57,9 +61,8 @@ def table(policy, obs, state=None):
     ],
 )
 def test_two_step_game(name, earns, start, risky, seed):
-    decay = {"lr": 5e-3, "lr_scheduler": lambda optim: torch.optim.lr_scheduler.LinearLR(optim, 1, 0.02, 400)}
     policy = trained_on_uniform_play(
-        name, "two-step", seed, 400, steps=10_000, target_update_freq=25, **decay
+        name, "two-step", seed, 400, steps=10_000, target_update_freq=25, lr=5e-3, **settling(400)
     )
     assert greedy_return(policy, "two-step") == earns
     env = make_env("two-step")
@@ -86,14 +89,16 @@ def test_memory_game_needs_memory(core, solved, seed):
     [
         ("qtran", 700),
         ("qtran-alt", 400),
-        ("wqmix", 150),
-        ("wqmix-central", 150),
+        ("wqmix", 300),
+        ("wqmix-central", 300),
         ("qplex", 400),
         ("vdn", 150),
     ],
 )
 def test_non_monotonic_game(name, updates, seed):
-    policy = trained_on_uniform_play(name, "matrix", seed, updates)
+    # At a constant rate, all of Q* swings up and down by more than the tolerance.
+    options = settling(updates) if name.startswith("wqmix") else {}
+    policy = trained_on_uniform_play(name, "matrix", seed, updates, **options)
     assert greedy_return(policy, "matrix") == (0 if name == "vdn" else 8)
     obs = make_env("matrix").reset()[0]
     if name.startswith("qtran"):

@@ -82,9 +82,9 @@ def test_the_default_weight_decay_belongs_to_the_default_optimiser():
 
 def test_a_run_does_not_take_up_a_default_that_came_after_it(trained):
     config = Path(shutil.copytree(trained, "old")) / "config.yaml"
-    assert load_policy("old")._rule.td_lambda
-    config.write_text(re.sub(r" *td_lambda: .*\n", "", config.read_text()))
-    assert load_policy("old")._rule.td_lambda is None
+    assert load_policy("old").discount_factor == 0.9
+    config.write_text(re.sub(r" *discount_factor: .*\n", "", config.read_text()))
+    assert load_policy("old").discount_factor == 0.99
 
 
 def test_flags_withdraw_from_a_file_as_they_do_from_a_preset(trained):
