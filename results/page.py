@@ -40,7 +40,7 @@ def _cells(row: Row) -> list[str]:
         margin = stats.t.ppf(0.975, len(scores) - 1) * stats.sem(scores)
         interval = " to ".join(_number(np.mean(scores) + side * margin, row) for side in (-1, 1))
     each = ", ".join(
-        _number(score(runs[seed]), row) if seed in runs else "not run" for seed in range(row.seeds)
+        _number(score(runs[seed]), row) if seed in runs else "–" for seed in range(row.seeds)
     )
     seconds = np.median([run["seconds"][-1] for run in runs.values()])
     return [command, f"**{_number(np.mean(scores), row)}**", interval, each, f"{seconds:.0f}"]
@@ -50,7 +50,8 @@ def _verdict(row: Row) -> str:
     scores = [score(run) for run in recorded(row).values()]
     if not scores:
         return f"{row.target:g}"
-    return f"{row.target:g}, {'met' if np.mean(scores) >= row.target else '**missed**'}"
+    so_far = "" if len(scores) == row.seeds else f" on {len(scores)} of {row.seeds} seeds"
+    return f"{row.target:g}, {'met' if np.mean(scores) >= row.target else '**missed**'}{so_far}"
 
 
 def _table(heads: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
