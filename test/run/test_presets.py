@@ -67,6 +67,15 @@ def test_a_longer_run_makes_more_updates_but_fewer_for_each_step():
     assert short / 100 < long < short
 
 
+def test_a_long_run_of_short_episodes_gets_a_wider_network_unless_it_starts_from_weights(trained):
+    def width(env, steps, **settings):
+        return recipe("qmix", env, steps=steps, **settings).build_policy().model.hidden_size
+
+    assert [width("memory", steps) for steps in (150_000, 150_001)] == [64, 128]
+    assert width("predator-prey", 10**6) == 64
+    assert width("memory", 10**6, init_from=trained.path) == trained.config["model"]["hidden_size"] != 128
+
+
 def test_the_default_weight_decay_belongs_to_the_default_optimiser():
     def optimiser(**settings):
         return recipe("qmix", "memory", **settings).build_policy().optim

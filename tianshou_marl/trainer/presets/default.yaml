@@ -32,7 +32,12 @@ QLearner:
     reward_normalization: true
     sequence_length:
       by_episode_length: {50: 50, .inf: 32}
-  model: {dueling: true}
+  model:
+    dueling: true
+    hidden_size:
+      by_episode_length:
+        50: {by_steps: {150_000: 64, .inf: 128}}
+        .inf: 64
   mixer: {encoder: standardized}
   central_mixer: {encoder: standardized, hidden_size: 64}
 
