@@ -48,11 +48,11 @@ TARGETS = [
     Row(THREE, "mappo", 2_000_000, 3, 0.6),
     Row(REFERENCE, "mappo", 1_000_000, 3, -25),
     Row(HUNT, "wqmix", 300_000, 3, 35),
-    Row(SMAX, "qmix", 500_000, 3, 0.8, "test_win"),
+    Row(SMAX, "qmix", 2_000_000, 3, 0.8, "test_win"),
 ]
 COMPARISONS = {
     SPREAD: [TIMED if name == "qmix" else Row(SPREAD, name, TIMED.steps) for name in ALGORITHMS],
-    COOP: [Row(COOP, name, 200_000) for name in ALGORITHMS],
-    HUNT: [Row(HUNT, name, 100_000) for name in ("vdn", "qmix", "qtran", "wqmix", "qplex")],
+    COOP: [Row(COOP, name, 150_000) for name in ALGORITHMS],
+    HUNT: [Row(HUNT, name, 300_000) for name in ("vdn", "qmix", "qtran", "wqmix", "qplex")],
 }
-ROWS = list(dict.fromkeys([*TARGETS, *(row for rows in COMPARISONS.values() for row in rows)]))
+ROWS = list(dict.fromkeys([FIRST_COMMAND, *TARGETS, *(row for rows in COMPARISONS.values() for row in rows)]))

@@ -15,7 +15,7 @@ QLearner:
   step_per_collect: 200
   update_per_step:
     by_episode_length:
-      50: {by_steps: {150_000: 0.035, 300_000: 0.025, 600_000: 0.015, 1_200_000: 0.008, .inf: 0.005}}
+      50: {by_steps: {300_000: 0.035, 600_000: 0.015, 1_200_000: 0.008, .inf: 0.005}}
       .inf: {by_steps: {1_200_000: 0.01, .inf: 0.005}}
   batch_size:
     by_agents: {4: 16, .inf: 8}
