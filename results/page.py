@@ -39,9 +39,7 @@ def _cells(row: Row) -> list[str]:
     if len(scores) > 1:
         margin = stats.t.ppf(0.975, len(scores) - 1) * stats.sem(scores)
         interval = " to ".join(_number(np.mean(scores) + side * margin, row) for side in (-1, 1))
-    each = ", ".join(
-        _number(score(runs[seed]), row) if seed in runs else "–" for seed in range(row.seeds)
-    )
+    each = ", ".join(_number(score(runs[seed]), row) if seed in runs else "–" for seed in range(row.seeds))
     seconds = np.median([run["seconds"][-1] for run in runs.values()])
     return [command, f"**{_number(np.mean(scores), row)}**", interval, each, f"{seconds:.0f}"]
 

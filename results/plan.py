@@ -1,4 +1,4 @@
-"""The rows of the results page. Seeds from 100 up were used for tuning, and these never were."""
+"""The rows of the results page. Tune on seeds from 100 up, and keep the lower ones for this page."""
 
 from dataclasses import dataclass
 
