@@ -182,6 +182,12 @@ def test_the_defaults_learn():
 
 
 @pytest.mark.slow
+def test_one_step_targets_find_the_risky_path_of_the_two_step_game():
+    run = train("qmix", "two-step", steps=10_000, evaluations=2, policy={"estimation_step": 1}, quiet=True)
+    assert run.final_return == 8
+
+
+@pytest.mark.slow
 def test_wandb_offline(monkeypatch, tmp_path):
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
