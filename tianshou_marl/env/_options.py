@@ -15,7 +15,15 @@ from tianshou_marl.errors import BadTypeError, BadValueError
 class Opponent(Protocol):
     """An agent that does not learn, for ``others``. Each agent of each world plays with its own deep copy.
 
-    It may also have ``hold``, ``watch``, ``leave`` and ``teammates``, as an exported agent does.
+    A random generator inside it therefore starts from the same state in each copy.
+
+    It may also have these methods, as an exported agent does. Each is called in place of `act`:
+
+    - ``hold(observation, mask)``, if its info says ``"active": False`` or its mask is empty. It returns the
+      action to send.
+    - ``watch(observation)``, on another player's turn. If the opponent has a list of names called
+      ``teammates``, only their turns count.
+    - ``leave()``, while it is out of the game.
     """
 
     def reset(self) -> None:

@@ -123,7 +123,9 @@ def _by_world(info: Tree) -> list[Tree]:
 class VmasVectorEnv(BatchedVectorEnv):
     """``env_num`` worlds of a VMAS scenario, whose actions are discrete unless ``continuous_actions=True``.
 
-    The worlds share one random stream, which takes the first of their seeds.
+    The worlds share one random stream, which takes the first of their seeds. To step only some worlds, it
+    steps them all and restores the others' tensors, so state that a scenario keeps outside tensors is not
+    restored. Resetting only some calls ``reset_at`` for each, which can cost as much as a step of them all.
 
     Args:
         scenario: The name of one of VMAS's, or a ``BaseScenario`` instance.
@@ -144,7 +146,11 @@ class JaxMarlVectorEnv(BatchedVectorEnv):
     """``env_num`` worlds of a JaxMARL environment.
 
     An end at the environment's ``max_steps`` is a truncation, unless the game is decided on that step or
-    ``is_terminal``, which is given that world's state, says so.
+    ``is_terminal``, which is given that world's state, says so. Each world has its own seed, and can be
+    stepped or reset alone.
+
+    Environments with the same name and plain arguments share their compiled functions and their ``env``. On
+    a CPU, any number of worlds from 32 to 256 runs the same compiled program, 32 worlds at a time.
 
     Args:
         env: A JaxMARL environment, a name in its registry, or ``"smax/3m"`` for a battle against

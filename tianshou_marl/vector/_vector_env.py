@@ -16,7 +16,13 @@ from tianshou_marl.vector._workers import EnvFn, LocalGroup, ProcessGroup
 class TeamVectorEnv(BaseVectorEnv):
     """A vector environment that runs several `TeamEnv`s in each process, for any Tianshou collector.
 
-    Observations come back as one ``Batch`` of fresh arrays. An exception in a worker is raised here.
+    Observations come back as one ``Batch`` of fresh arrays. An exception in a worker is raised here, with
+    the worker's traceback as its cause, and a worker's death is a ``RuntimeError`` with its exit code.
+    Workers ignore Ctrl-C, and exit when this process does. They are daemons, so an environment inside one
+    cannot start ``multiprocessing`` children.
+
+    Where Python spawns its processes, as on Windows and macOS, build it under ``if __name__ == "__main__"``.
+    Pass ``context="spawn"`` for a simulator that cannot be forked.
 
     Args:
         env_fns: for each environment, a function that builds it.

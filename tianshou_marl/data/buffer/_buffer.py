@@ -28,6 +28,12 @@ class TeamReplayBuffer(VectorReplayBuffer):
 
     It gives the same rows as the stock buffer, but for the policy's memory: ``policy.hidden_state`` is
     dropped, and ``policy.memory_before`` is zero except in each sub-buffer's first row after a reset.
+    Read rows with ``buffer[rows]`` or `get`, since an attribute such as ``buffer.obs.step`` shows an array
+    as it is stored. If the full buffer would not fit in memory, the first step raises ``MemoryError``.
+
+    It stores only team observations and numbers, and returns tensors as numpy arrays. It has no priorities,
+    ``stack_num``, ``set_batch``, ``dropnull`` or HDF5 files. An on-policy rollout must fit in it, because
+    once a sub-buffer wraps around, its oldest row has no memory to start from.
 
     Args:
         total_size: how many steps to hold, rounded up to a multiple of ``buffer_num``.

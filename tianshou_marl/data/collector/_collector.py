@@ -37,7 +37,20 @@ class _Running:
 class TeamCollector(CollectorBase):
     """Tianshou's ``Collector``, with the same arguments, methods and results, and a lighter loop.
 
-    Random actions obey the masks, and without a ``buffer`` nothing is stored.
+    It differs from Tianshou's in these ways:
+
+    - Random actions obey the masks, and without a ``buffer`` nothing is stored.
+    - An episode's return and length count from its own reset, so resetting the buffer cannot distort them.
+    - After a reset, ``collect(n_episode=n)`` begins exactly n episodes and finishes them all, so an
+      evaluation does not favour short episodes.
+    - If ``collect`` raises, it keeps the finished steps, and begins new episodes next time.
+    - ``episode_metrics`` has the mean of each ``info["metrics"]`` over the episodes of the last collect.
+    - It refuses an asynchronous vector environment.
+
+    It takes a slower path rather than skip your code. A policy's own ``forward``, ``exploration_noise`` or
+    ``map_action`` is called with ``obs`` and ``info`` in the batch, and a stock or overridden ``add`` gets
+    each step separately. With ``preprocess_fn``, ``no_grad=False``, a step or episode hook, or
+    ``collect_stats_class``, it runs Tianshou's own loop, and behaves as Tianshou's does.
     """
 
     #: The mean of each ``info["metrics"]`` over the last steps of the episodes that the latest collect ended.

@@ -21,7 +21,14 @@ class OverlappedCollector(RelayCollector):
     """Stands in for Tianshou's training collector, and collects the next steps during the updates.
 
     From the second ``collect`` in a row that asks for the same, it works ahead, with weights that are
-    ``lag`` collects old. It gives the same steps with one core as with two.
+    ``lag`` collects old. It gives the same steps with one core as with two. A different ``collect``
+    also gets the steps that were collected ahead, so that no episode has a gap, and ``reset`` drops them.
+
+    It calls no ``preprocess_fn`` or step hooks, and stores no ``hidden_state``. Its ``env`` has only
+    ``get_env_attr`` and ``set_env_attr``, which take effect after the steps that are being collected.
+
+    Call ``torch.set_num_threads(1)`` before you build it. On Linux its process can then be forked, and
+    otherwise it takes some seconds to import everything again. Failures there are raised here.
 
     Args:
         policy: a copy of it acts, and is given its tensors and its plain numbers, such as ε.

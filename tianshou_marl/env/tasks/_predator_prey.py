@@ -29,7 +29,9 @@ class PredatorPrey(Task):
 
     The actions are up, down, left, right, stay and catch. Agents move one at a time in random order.
     Then each prey, in random order, is caught if two or more agents beside it chose to catch, and
-    leaves the game with them. Otherwise it moves to a random free cell beside it.
+    leaves the game with them. Otherwise it moves to a random free cell beside it. Moving off the grid
+    is masked, and so is catching with no prey beside the agent. A move into an occupied cell does nothing.
+    The episode terminates when no prey or no agent is left.
 
     An observation is the flattened ``[row, column, (agents, prey)]`` window of cells up to ``sight``
     away, and the state is the whole grid in the same layout. ``reset`` takes a fixed start as

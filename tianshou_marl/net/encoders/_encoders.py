@@ -35,6 +35,13 @@ class Encoder(nn.Module):
 def make_encoder(fields: tuple[Field, ...], encoder: EncoderChoice = None) -> Encoder:
     """Build the encoder of ``spec.obs`` or ``spec.state``.
 
+    To limit memory, the CNN, attention and your own module take a large batch in pieces of about 128 MiB of
+    activations, and recompute each in the backward pass. A module with batch normalisation is never split.
+
+    The scaling encoders take their moments from the first 20 training batches and every tenth one after
+    that, and clip their results to ±10. To each variance they add a tenth of the mean variance, or at most
+    0.1, so that an entry that has been constant does not explode when it first moves.
+
     Args:
         fields: ``spec.obs`` or ``spec.state``.
         encoder: ``None`` picks by each field's kind. ``"mlp"``, ``"cnn"`` or ``"attention"``
