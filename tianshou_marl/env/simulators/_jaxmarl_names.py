@@ -1,6 +1,7 @@
 """JaxMARL's environments by name, imported as quickly as they can be."""
 
 import importlib.util
+import os
 import sys
 from contextlib import redirect_stdout
 from typing import Any
@@ -9,6 +10,8 @@ from tianshou_marl.env._benchmarks import require, unknown_name
 
 
 def make_named(name: str, kwargs: dict[str, Any]) -> Any:
+    # JAX would otherwise take three quarters of a GPU's memory, which the learner and other runs share.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     _postpone("jaxmarl")
     require("jaxmarl", f"jaxmarl:{name}")
     from tianshou_marl.env.simulators._jax_batches import keeping_small_programs

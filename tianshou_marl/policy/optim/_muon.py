@@ -2,12 +2,13 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from torch.optim import Optimizer
 
 from tianshou_marl.errors import check_number
@@ -108,9 +109,8 @@ class MuonAdam(Optimizer):
         ahead = torch._foreach_lerp(gradients, means, group["momentum"])  # Nesterov's
         # With the floor, steps fade once gradients stop coming.
         torch._foreach_div_(ahead, torch._foreach_clamp_min(torch._foreach_norm(ahead), _EPSILON))
-        for parameter, direction in zip(parameters, ahead, strict=True):
-            matrix = _orthogonalized(direction.flatten(1))
-            parameter.sub_(matrix.reshape(parameter.shape), alpha=_muon_size(parameter, group))
+        steps = [each.reshape(p.shape) for p, each in zip(parameters, _orthogonalized(ahead), strict=True)]
+        torch._foreach_sub_(parameters, torch._foreach_mul(steps, [_muon_size(p, group) for p in parameters]))
 
     def _adam_size(self, parameter: Tensor, group: dict[str, Any]) -> float:
         """Count a step, and give its size with the bias of the two means taken out."""
@@ -135,12 +135,21 @@ def _muon_size(parameter: Tensor, group: dict[str, Any]) -> float:
     return group["lr"] * _ADAM_RMS * math.sqrt(max(height, parameter.numel() // height))
 
 
-def _orthogonalized(matrix: Tensor) -> Tensor:
-    """Brings the singular values of a matrix of norm 1 near to 1."""
+def _orthogonalized(directions: Sequence[Tensor]) -> list[Tensor]:
+    """Brings the singular values of matrices of norm 1 near to 1.
+
+    On a GPU a product costs its launch, so those with the same shorter side share each one. The rows of
+    zeros that make them equally tall change nothing.
+    """
     a, b, c = _QUINTIC
-    is_tall = matrix.shape[0] > matrix.shape[1]
-    x = matrix.T if is_tall else matrix
-    for _ in range(_PASSES):
-        gram = x @ x.T
-        x = a * x + (b * gram + c * gram @ gram) @ x
-    return x.T if is_tall else x
+    matrices = [each.flatten(1) for each in directions]
+    tall = [each if len(each) > each.shape[1] else each.T for each in matrices]
+    for width in {each.shape[1] for each in tall}:
+        places = [i for i, each in enumerate(tall) if each.shape[1] == width]
+        x = pad_sequence([tall[i] for i in places], batch_first=True)
+        for _ in range(_PASSES):
+            gram = x.mT @ x
+            x = x.baddbmm(x, gram.baddbmm(gram, gram, beta=b, alpha=c), beta=a)
+        for i, padded in zip(places, x, strict=True):
+            tall[i] = padded[: len(tall[i])]
+    return [new if len(old) > old.shape[1] else new.T for old, new in zip(matrices, tall, strict=True)]
