@@ -30,7 +30,7 @@ nav:
       - Networks and encoders: encoders.md
       - In your Tianshou script: pipeline.md
       - Sweeps, searches and reports: comparing.md
-      - Callbacks and early stopping: callbacks.md
+      - Callbacks: callbacks.md
       - Agents that exchange messages: messages.md
       - Write your own: extending.md
       - Deploying agents: deployment.md
