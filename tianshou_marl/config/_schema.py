@@ -4,7 +4,7 @@ import inspect
 import operator
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from functools import reduce
+from functools import lru_cache, reduce
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
@@ -29,8 +29,9 @@ class Argument(NamedTuple):
     declared_by: type
 
 
-def arguments_of(cls: type) -> dict[str, Argument]:
-    """What ``cls`` takes after the spec, with all that its ``**kwargs`` pass on."""
+@lru_cache
+def arguments_of(cls: type) -> Mapping[str, Argument]:
+    """What ``cls`` takes after the spec, with all that its ``**kwargs`` pass on. It is slow to find."""
     declared = _declarations(cls)
     parser = ArgumentParser()
     names = parser.add_class_arguments(cls, fail_untyped=False, sub_configs=False, skip={"spec"})
