@@ -15,6 +15,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Once JAX is loaded nothing can be forked, and each of a run's processes takes seconds to start."""
+    items.sort(key=lambda item: item.get_closest_marker("jax") is not None)
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     random.seed(0)

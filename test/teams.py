@@ -13,6 +13,7 @@ from torch import nn
 
 from tianshou_marl import policy as policies
 from tianshou_marl.env import TeamEnv
+from tianshou_marl.net import Mixer
 
 Q_LEARNERS = {
     "dqn": policies.DQNPolicy,
@@ -137,6 +138,12 @@ def mixed():
     )
 
 
+WITH_EACH_KIND_OF_ACTION = [(name, eventful) for name in ALGORITHMS] + [
+    (name, mixed) for name in TAKE_ANY_ACTION
+]
+ONE_OF_EACH_LEARNER = [("wqmix", eventful), ("masac", mixed), ("iac", eventful), ("mappo", mixed)]
+
+
 class Table(nn.Module):
     """A model whose values are a trainable table [step][agent][action]; its features are the values."""
 
@@ -150,6 +157,17 @@ class Table(nn.Module):
     def forward(self, obs, memory):
         values = self.table[obs["obs"][:, 0, 0].long()]
         return values, None, values
+
+
+class Scaled(Mixer):
+    """A trainable multiple of the sum."""
+
+    def __init__(self, spec, scale):
+        super().__init__(spec)
+        self.scale = nn.Parameter(torch.tensor(float(scale)))
+
+    def mix(self, q_BN, state_BS):
+        return self.scale * q_BN.sum(-1)
 
 
 def collector_for(policy, make, buffer=None, envs=1, kind=DummyVectorEnv):

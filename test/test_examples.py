@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from test.run.test_extending import EXAMPLES
+from test.tiers import represented
 
 LOGGED = {"steps": 1, "logdir": "log"}
 BRIEFLY = [
@@ -35,7 +36,8 @@ def test_no_example_is_left_out():
     assert {path.stem for path in (Path(__file__).parents[1] / "examples").glob("*.py")} == tested
 
 
-@pytest.mark.parametrize(("name", "arguments"), BRIEFLY)
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "arguments"), represented(BRIEFLY, *dict(BRIEFLY).items()))
 def test_it_trains(example, monkeypatch, name, arguments):
     monkeypatch.setattr(example(name), "TEST_EPISODES", 2)
     result = example(name).main(**arguments)
@@ -43,8 +45,13 @@ def test_it_trains(example, monkeypatch, name, arguments):
     assert math.isfinite(result["best_reward"])
 
 
+@pytest.mark.slow
 def test_tianshou_2s_own_trainer(example):
     assert example("spread_tianshou2").main(steps=1).train_step == 1200
+
+
+def test_cartpole(example):
+    assert example("cartpole").main(steps=128)["train_step"] == 128
 
 
 def test_payoff_tables(example, capsys):
@@ -60,6 +67,7 @@ def test_a_mixer_of_ones_own_finds_the_best_game(example, capsys):
     assert "risky game" in capsys.readouterr().out
 
 
+@pytest.mark.thorough
 @pytest.mark.slow
 def test_dqn_solves_cartpole(example):
     assert example("cartpole").main()["best_reward"] >= 475

@@ -133,6 +133,7 @@ def test_the_example_runs(monkeypatch):
     assert [result["train_step"] for result in tic_tac_toe.main(steps=250)] == [250, 50]
 
 
+@pytest.mark.thorough
 @pytest.mark.slow
 def test_the_example_beats_a_random_player():
     """A random second player earns -0.3."""

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tianshou.data import Batch, VectorReplayBuffer
 
 from test.data.rows import assert_same
+from test.tiers import represented
 from tianshou_marl.data import TeamReplayBuffer, check_buffer_fits
 
 pytestmark = pytest.mark.compat
@@ -166,7 +167,7 @@ def test_sampling_follows_its_seed_and_leaves_the_global_generator_alone():
     assert draws(1, seed=5) == draws(2, seed=5) != draws(1, seed=6)
 
 
-@pytest.mark.parametrize("joined_state", [True, False])
+@pytest.mark.parametrize("joined_state", represented([True, False], True))
 def test_memory_is_near_one_copy_and_flat_once_full(joined_state):
     source = Source(8, end_chance=1 / 25)
     source.joined_state = joined_state

@@ -171,6 +171,7 @@ def test_saving_and_loading_draw_no_random_numbers(tmp_path):
     assert torch.equal(torch.get_rng_state(), before)
 
 
+@pytest.mark.slow
 def test_loading_and_acting_import_no_training_or_environment_package(tmp_path):
     path = save_agents(build(image_views)[1], tmp_path / "agents.safetensors")
     script = (

@@ -42,6 +42,7 @@ def test_the_best_or_the_latest_weights_act_as_the_runs_policy(run, tmp_path):
     assert played[0] != played[1]
 
 
+@pytest.mark.slow
 def test_export_imports_neither_tianshou_nor_the_environment_that_the_run_names(run, tmp_path):
     script = (
         "import sys; from tianshou_marl.cli._main import main; status = main(sys.argv[1:])\n"

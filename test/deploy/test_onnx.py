@@ -11,6 +11,7 @@ from torch import nn
 
 from test.deploy.test_agents import DESIGNS, build, cranes, logs
 from test.deploy.worlds import crew_log, numbers_in, plain_views, policy_log
+from test.tiers import represented
 from tianshou_marl.deploy import load_agents, save_agents
 from tianshou_marl.env import make_env
 from tianshou_marl.net import AgentNet
@@ -105,7 +106,7 @@ def outsiders(path, kind=Outsider):
     return {guide["name"]: kind(session, number, guide) for number, guide in enumerate(guides)}
 
 
-@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("design", represented(DESIGNS, "lstm-cnn-none", "gru-nested-group"))
 def test_onnxruntime_chooses_the_policys_actions_over_whole_episodes(design, tmp_path):
     env, policy = build(*DESIGNS[design])
     path = save_agents(policy, tmp_path / "agents.onnx")

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tianshou.data import Collector, VectorReplayBuffer
 
 from test.env.worlds import box, legal
+from test.tiers import represented
 from tianshou_marl.data import JaxMarlVectorEnv, TeamCollector, VmasVectorEnv, make_batched_env
 from tianshou_marl.env._options import TeamOptions
 from tianshou_marl.env.adapters._base import Roster
@@ -117,7 +118,9 @@ def assert_worlds_are_independent(env, steps=4):
 
 
 @slow
-@pytest.mark.parametrize("scenario", ["balance", "navigation", "transport", "flocking"])
+@pytest.mark.parametrize(
+    "scenario", represented(["balance", "navigation", "transport", "flocking"], "balance")
+)
 def test_vmas_worlds_are_independent(scenario):
     assert_worlds_are_independent(VmasVectorEnv(scenario, 3))
 
@@ -162,7 +165,7 @@ def test_vmas_with_agents_that_do_not_learn():
     ("name", "kwargs", "message"),
     [
         ("vmas:balanse", {}, "Did you mean 'vmas:balance'"),
-        ("jaxmarl:smax/3n", {}, "Did you mean 'jaxmarl:smax/3m'"),
+        pytest.param("jaxmarl:smax/3n", {}, "Did you mean 'jaxmarl:smax/3m'", marks=pytest.mark.jax),
         ("vmas:balance", {"state_key": "state"}, "takes no state_key"),
         ("memory", {}, "use make_env"),
     ],
@@ -177,6 +180,7 @@ def smax():
     return make_batched_env("jaxmarl:smax/3m", 3, max_steps=30, enemy_shoots=False)
 
 
+@pytest.mark.jax
 @slow
 def test_smax_is_the_same_through_the_vector_env(smax):
     import jax
@@ -217,11 +221,13 @@ def test_smax_is_the_same_through_the_vector_env(smax):
     assert seen == {"death", "truncated", "won", "lost"}
 
 
+@pytest.mark.jax
 @slow
 def test_smax_worlds_are_independent(smax):
     assert_worlds_are_independent(smax)
 
 
+@pytest.mark.jax
 @slow
 def test_jaxmarl_mpe_truncates_with_unequal_agents():
     import jaxmarl

@@ -11,9 +11,10 @@ import torch
 from gymnasium import spaces
 from numpy.testing import assert_array_equal
 
+from test.tiers import represented
 from tianshou_marl.data import JaxMarlVectorEnv
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.jax]
 
 
 class Walk:
@@ -98,7 +99,7 @@ def test_environments_of_one_name_compile_once(caplog):
         assert "Compiling" in caplog.text
 
 
-@pytest.mark.parametrize("is_users", [False, True])
+@pytest.mark.parametrize("is_users", represented([False, True], False))
 def test_compiled_programs_are_kept_where_the_user_says_or_in_their_cache_folder(is_users, tmp_path):
     code = (
         "import sys; from tianshou_marl.env.simulators import JaxMarlSimulator\n"
@@ -128,7 +129,7 @@ def test_only_the_prisoner_in_the_room_can_end_the_riddle_on_its_last_step():
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
-@pytest.mark.parametrize("name", ["coin_game", "storm_2p"])
+@pytest.mark.parametrize("name", represented(["coin_game", "storm_2p"], "coin_game"))
 def test_a_game_of_rounds_is_truncated_after_the_last_and_gets_our_actions(name):
     envs = JaxMarlVectorEnv(name, 2, num_inner_steps=2, num_outer_steps=2)
     envs.seed([0, 0])
@@ -140,7 +141,9 @@ def test_a_game_of_rounds_is_truncated_after_the_last_and_gets_our_actions(name)
     assert not np.array_equal(*seen), "the two worlds differ only in their actions"
 
 
-@pytest.mark.parametrize(("name", "fields"), [("storm", {"vector": (5,)}), ("storm_np", {})])
+@pytest.mark.parametrize(
+    ("name", "fields"), represented([("storm", {"vector": (5,)}), ("storm_np", {})], ("storm_np", {}))
+)
 def test_storms_observations_are_dealt_to_its_agents(name, fields):
     spec = JaxMarlVectorEnv(name, 1).team_spec
     shapes = {field.name: field.shape for field in spec.obs}
@@ -154,6 +157,7 @@ def test_observations_that_are_not_by_agent_are_refused():
         JaxMarlVectorEnv(env, 1)
 
 
+@pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore:max_dist_to_goal", "ignore::FutureWarning")
 def test_a_robot_that_crashes_as_time_runs_out_has_no_future():
     envs = started("jaxnav", 32, num_agents=2, act_type="Discrete", max_steps=12)

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 from pettingzoo import ParallelEnv
 
 from test.env.worlds import Scripted, box, legal, vec
+from test.tiers import thorough
 from tianshou_marl.env import TeamEnv
 
 T, F = True, False
@@ -260,8 +261,13 @@ def test_mpe_is_the_same_through_team_env(name):
     ("name", "kwargs", "outcome"),
     [
         ("sisl/pursuit-v6", {"max_cycles": 10}, ("truncated", 8)),
-        ("butterfly/cooperative_pong-v6", {}, ("terminated", 2)),
-        ("butterfly/knights_archers_zombies-v11", {"spawn_delay": 2, "max_zombies": 40}, None),
+        pytest.param("butterfly/cooperative_pong-v6", {}, ("terminated", 2), marks=thorough),
+        pytest.param(
+            "butterfly/knights_archers_zombies-v11",
+            {"spawn_delay": 2, "max_zombies": 40},
+            None,
+            marks=thorough,
+        ),
     ],
 )
 def test_heavy_environments_are_the_same_through_team_env(name, kwargs, outcome):

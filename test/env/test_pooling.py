@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from test.env.test_agents import Still
 from test.env.worlds import Scripted, box
+from test.tiers import represented
 from tianshou_marl import evaluate, train
 from tianshou_marl._storage import read_yaml, to_yaml
 from tianshou_marl.env.tasks import TASKS
@@ -96,7 +97,7 @@ def test_real_games(env, expected):
     assert [kind for kind in kinds(env, episodes=episodes) if kind in ("sides", "shared-reward")] == expected
 
 
-@pytest.mark.parametrize("algorithm", ["vdn", "ippo"])
+@pytest.mark.parametrize("algorithm", represented(["vdn", "ippo"], "ippo"))
 @pytest.mark.parametrize(
     ("env", "env_kwargs", "expected"),
     [

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 
+from test.tiers import thorough
 from tianshou_marl.data import make_batched_env
 from tianshou_marl.env import make_env
 from tianshou_marl.testing import check_env
@@ -55,7 +56,7 @@ def test_a_mistaken_robot_or_a_missing_package(name, message, monkeypatch):
     ("package", "name", "kwargs", "shape"),
     [
         ("gymnasium_robotics", "mamujoco:Hopper-3x1", {}, (3, 1)),
-        ("gymnasium_robotics", "mamujoco:Humanoid-9|8", {}, (2, 9)),
+        pytest.param("gymnasium_robotics", "mamujoco:Humanoid-9|8", {}, (2, 9), marks=thorough),
         ("mpe2", "mpe/simple_speaker_listener-v4", {"continuous_actions": True}, (2, 5)),
         ("Box2D", "sisl/multiwalker-v10", {}, (3, 4)),
     ],
@@ -81,6 +82,7 @@ def test_vmas_is_given_values_within_its_own_bounds():
         np.testing.assert_allclose(reward, sum(rewards), atol=1e-5)
 
 
+@pytest.mark.jax
 @slow
 def test_jaxmarl_is_given_values_within_its_own_bounds():
     pytest.importorskip("jax")

@@ -139,6 +139,7 @@ def test_healers_other_sizes_and_an_empty_declaration_leave_no_sets():
     assert TeamEnv(starcraft(state=70)).team_spec.state_sets == ()
 
 
+@pytest.mark.jax
 @pytest.mark.slow
 def test_smax_rows_are_the_units_and_an_attack_hurts_the_enemy_of_its_row():
     envs = make_batched_env("jaxmarl:smax/5m_vs_6m", 1, enemy_shoots=False)

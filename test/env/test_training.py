@@ -8,6 +8,7 @@ import torch
 from tianshou.data import Collector, VectorReplayBuffer
 from tianshou.env import DummyVectorEnv
 
+from test.tiers import represented
 from tianshou_marl.data import is_batched_name, make_batched_env
 from tianshou_marl.env import make_env
 from tianshou_marl.policy import MAPPOPolicy, QMIXPolicy
@@ -26,17 +27,31 @@ ENVIRONMENTS = {
     "butterfly/cooperative_pong-v6": {"max_cycles": 3},
     "classic/tictactoe-v3": {"learners": "player_2"},
     "vmas:navigation": {"max_steps": 6},
-    "jaxmarl:smax/3m": {},
 }
 
 
 def vector_env(name):
     if is_batched_name(name):
-        return make_batched_env(name, 2, **ENVIRONMENTS[name])
+        return make_batched_env(name, 2, **ENVIRONMENTS.get(name, {}))
     return DummyVectorEnv([partial(make_env, name, **ENVIRONMENTS[name])] * 2)
 
 
-@pytest.mark.parametrize("name", ENVIRONMENTS)
+ONE_OF_EACH_PACKAGE = (
+    "mpe/simple_speaker_listener-v4",
+    "lbforaging:Foraging-8x8-2p-2f-coop-v3",
+    "rware:rware-tiny-2ag-v2",
+    "butterfly/knights_archers_zombies-v11",
+    "vmas:navigation",
+)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *represented(ENVIRONMENTS, *ONE_OF_EACH_PACKAGE),
+        pytest.param("jaxmarl:smax/3m", marks=pytest.mark.jax),
+    ],
+)
 def test_a_q_learner_and_an_actor_critic_train(name):
     envs = vector_env(name)
     envs.seed(0)

@@ -7,6 +7,7 @@ import torch
 
 import tianshou_marl as tm
 from test.games.worlds import CHASE_TEAMS, Chase, Nim, perfect_nim, wise_mouse
+from test.tiers import represented
 from tianshou_marl.cli import main
 from tianshou_marl.deploy import load_agents, save_agents
 from tianshou_marl.env import GameEnv
@@ -118,7 +119,7 @@ def test_resume_restores_every_team_and_the_pool(kind, runs, tmp_path, monkeypat
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", RUNS)
+@pytest.mark.parametrize("kind", represented(RUNS, "self-play"))
 def test_cores_do_not_change_a_game(kind, tmp_path):
     assert_same(*(train(kind, tmp_path / str(cores), cores=cores, lag=1) for cores in (1, 2)))
 

@@ -3,6 +3,7 @@
 import pytest
 
 from test.learning.units import Exit
+from test.tiers import represented
 from tianshou_marl import train
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::tianshou_marl.trainer.TrainingWarning")]
@@ -14,7 +15,7 @@ def earned(algorithm, task, folder, updates=200, **settings):
     return train(algorithm, task, out=folder, **sizes | brief | settings).final_return
 
 
-@pytest.mark.parametrize("algorithm", ["masac", "matd3"])
+@pytest.mark.parametrize("algorithm", represented(["masac", "matd3"], "matd3"))
 def test_dials_find_their_targets_within_unequal_bounds(algorithm, tmp_path):
     assert earned(algorithm, "quadratic", tmp_path) > 0.95  # Without looking, the most is 0.58.
 
@@ -28,7 +29,7 @@ def test_a_dial_is_set_from_memory(tmp_path):
     assert earned("masac", "recall-dial", tmp_path) > 0.95  # Without memory, the most is 0.79.
 
 
-@pytest.mark.parametrize(("pay", "length"), [(-1, 1), (1, 10)])
+@pytest.mark.parametrize(("pay", "length"), represented([(-1, 1), (1, 10)], (-1, 1)))
 def test_entropy_does_not_outweigh_a_tiny_pay_for_each_step(pay, length, tmp_path):
     units = {"factor": 1e-6, "pay": pay}
     found = earned("masac", Exit, tmp_path, env_kwargs=units, model={"hidden_size": 32, "core": "mlp"})

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from test.learning.seeds import on_seeds
 from test.teams import ACTOR_CRITICS, ALGORITHMS
+from test.tiers import on_seeds, thorough
 from tianshou_marl.data import TeamCollector, TeamReplayBuffer, TeamVectorEnv
 from tianshou_marl.env import make_env
 from tianshou_marl.env.tasks import NON_MONOTONIC_PAYOFF
@@ -89,11 +89,11 @@ def test_memory_game_needs_memory(core, solved, seed):
     ("name", "updates"),
     [
         ("qtran", 700),
-        ("qtran-alt", 400),
+        pytest.param("qtran-alt", 400, marks=thorough),
         ("wqmix", 300),
-        ("wqmix-central", 300),
+        pytest.param("wqmix-central", 300, marks=thorough),
         ("qplex", 400),
-        ("vdn", 150),
+        pytest.param("vdn", 150, marks=thorough),
     ],
 )
 def test_non_monotonic_game(name, updates, seed):

@@ -10,7 +10,7 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 from tianshou.data import Batch
 
-from test.learning.seeds import on_seeds
+from test.tiers import on_seeds
 from tianshou_marl.data import TeamCollector, TeamReplayBuffer, TeamVectorEnv
 from tianshou_marl.env import TeamEnv, make_env
 from tianshou_marl.net import AgentNet
@@ -135,6 +135,7 @@ def learn(algorithm, make, seed, *, steps, updates, batch_size=32, episodes=100,
     return policy, random, learned
 
 
+@pytest.mark.thorough
 def test_unequal_spaces(seed):
     policy, random, learned = learn(
         QMIXPolicy,

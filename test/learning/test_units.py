@@ -4,6 +4,7 @@ import pytest
 
 from test.learning.units import Exit, Naming
 from test.teams import Q_CRITICS
+from test.tiers import represented
 from tianshou_marl import load_policy, train
 from tianshou_marl.config._components import ALGORITHMS
 from tianshou_marl.env import TeamEnv
@@ -34,19 +35,15 @@ def score(algorithm, task, folder, **units):
 TRUNCATED = Naming, {}, {"factor": 1e-6, "offset": -30}
 TERMINATED = Naming, {"terminates": True}, {"terminates": True, "factor": 1e6, "offset": 100}
 ENDED_BY_CHOICE = Exit, {}, {"factor": 1e6}
-
-
 # How an episode ends is the learner's business, so one algorithm for each kind of return covers it.
+CASES = [(name, *TRUNCATED) for name in QUICK] + [
+    (name, *case) for name in ("dqn", "qmix", "iac", "mappo") for case in (TERMINATED, ENDED_BY_CHOICE)
+]
+
+
 @pytest.mark.parametrize(
     ("algorithm", "task", "usual", "other"),
-    [
-        *((name, *TRUNCATED) for name in QUICK),
-        *(
-            (name, *case)
-            for name in ("dqn", "qmix", "iac", "mappo")
-            for case in (TERMINATED, ENDED_BY_CHOICE)
-        ),
-    ],
+    represented(CASES, ("qmix", *TRUNCATED), ("mappo", *TERMINATED), ("dqn", *ENDED_BY_CHOICE)),
 )
 def test_the_first_updates_are_the_same_in_any_units(algorithm, task, usual, other, tmp_path):
     first, second = (
@@ -57,20 +54,20 @@ def test_the_first_updates_are_the_same_in_any_units(algorithm, task, usual, oth
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", QUICK)
+@pytest.mark.parametrize("algorithm", represented(QUICK, "dqn"))
 def test_a_step_cost_teaches_ending_early(algorithm, tmp_path):
     assert score(algorithm, Exit, tmp_path, factor=1e-6) == pytest.approx(1)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", ["qmix", "mappo"])
+@pytest.mark.parametrize("algorithm", represented(["qmix", "mappo"], "mappo"))
 def test_a_pay_for_each_step_teaches_staying(algorithm, tmp_path):
     assert score(algorithm, Exit, tmp_path, pay=1) == 10
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", ["vdn", "qmix", "mappo"])
-@pytest.mark.parametrize("units", [{"offset": -3}, {"length": 1, "factor": 1e6}])
+@pytest.mark.parametrize("algorithm", represented(["vdn", "qmix", "mappo"], "qmix"))
+@pytest.mark.parametrize("units", represented([{"offset": -3}, {"length": 1, "factor": 1e6}], {"offset": -3}))
 def test_the_colours_are_learned(algorithm, units, tmp_path):
     assert score(algorithm, Naming, tmp_path, **units) > 0.95
 

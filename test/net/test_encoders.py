@@ -192,6 +192,7 @@ def saved_bytes(encoder, x):
     return sum(size for address, size in sizes.items() if address not in known), features
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own", [False, True], ids=["built in", "own"])
 def test_long_sequences_of_frames_hold_one_chunk_of_activations(own):
     field = Field("camera", "image", (280, 480, 3), "uint8")

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import tianshou_marl
+from test.tiers import represented
 
 ROOT = Path(__file__).parents[2]
 RUN_A_NETWORK = """
@@ -43,6 +44,7 @@ def install(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_the_environment_variable_keeps_numba_unloaded():
     assert run(RUN_A_NETWORK + "print('numba' in sys.modules)", ROOT, TIANSHOU_MARL_REFERENCE="1") == "False"
 
@@ -66,7 +68,7 @@ def test_it_runs_with_nowhere_to_write(install):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("features", "lanes"), [("+sse2", 4), ("+avx512f", 16)])
+@pytest.mark.parametrize(("features", "lanes"), represented([("+sse2", 4), ("+avx512f", 16)], ("+sse2", 4)))
 def test_the_paths_agree_at_other_vector_widths(features, lanes, install):
     """LLVM splits or joins vectors to suit the real processor, so any width runs anywhere."""
     vectors = install / "tianshou_marl/net/kernels/_vectors.py"

@@ -6,6 +6,7 @@ import torch
 from tianshou.data import Batch
 
 from test.teams import ALGORITHMS, Q_CRITICS, Q_LEARNERS, filled
+from test.tiers import represented
 from test.weakest import weakest
 from tianshou_marl.deploy import load_agents, save_agents
 from tianshou_marl.env import make_env
@@ -95,7 +96,7 @@ def test_the_kernels_give_the_reference_values_and_gradients(agents):
     assert not values[2:, -1].any()
 
 
-@pytest.mark.parametrize("options", [{}, {"global_state": "observations", "form": "masked"}])
+@pytest.mark.parametrize("options", represented([{}, {"global_state": "observations", "form": "masked"}], {}))
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_every_algorithm_trains_all_its_weights_and_none_depends_on_the_size(name, options):
     def shapes(policy):
@@ -228,7 +229,9 @@ def test_exported_agents_act_as_the_network_does(form, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("form", "sharing"), [("flat", "all"), ("sequence", "none")])
+@pytest.mark.parametrize(
+    ("form", "sharing"), represented([("flat", "all"), ("sequence", "none")], ("flat", "all"))
+)
 def test_onnx_gives_the_networks_values(form, sharing, tmp_path):
     import onnxruntime
 

@@ -210,6 +210,7 @@ def test_a_stock_buffer_that_cannot_fit_is_refused_before_collecting():
         offpolicy_trainer(policy, collector, None, 1, 8, 8, 1, 4)
 
 
+@pytest.mark.slow
 def test_the_lower_layers_load_neither_tianshou_nor_numba():
     code = "import sys, tianshou_marl.env, tianshou_marl.net; print({'tianshou', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

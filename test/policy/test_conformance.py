@@ -15,8 +15,9 @@ from test.teams import (
     ACTOR_CRITICS,
     ALGORITHMS,
     FROM_REPLAY,
+    ONE_OF_EACH_LEARNER,
     Q_LEARNERS,
-    TAKE_ANY_ACTION,
+    WITH_EACH_KIND_OF_ACTION,
     Episode,
     eventful,
     filled,
@@ -25,14 +26,18 @@ from test.teams import (
     script,
     weights_of,
 )
+from test.tiers import represented
 from tianshou_marl.net import AgentNet
 from tianshou_marl.policy import DivergenceError
 
 SPEC = eventful().team_spec
 every_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
 every_replay_learner = pytest.mark.parametrize("name", FROM_REPLAY)
-every_kind_of_action = pytest.mark.parametrize(
-    ("name", "make"), [(name, eventful) for name in ALGORITHMS] + [(name, mixed) for name in TAKE_ANY_ACTION]
+every_kind_of_action = pytest.mark.parametrize(("name", "make"), WITH_EACH_KIND_OF_ACTION)
+# For what a learner does alike for all its algorithms.
+each_learner = pytest.mark.parametrize("name", represented(ALGORITHMS, "wqmix", "masac", "mappo"))
+each_learner_and_kind_of_action = pytest.mark.parametrize(
+    ("name", "make"), represented(WITH_EACH_KIND_OF_ACTION, *ONE_OF_EACH_LEARNER)
 )
 
 
@@ -116,7 +121,7 @@ def test_what_the_dead_see_and_do_does_not_matter(name, make):
     torch.testing.assert_close(after_updates(twin, haunted), after_updates(policy, buffer))
 
 
-@every_algorithm
+@each_learner
 def test_a_seed_fixes_the_run(name):
     first, again, other = (after_updates(*started(name, seed)) for seed in (1, 1, 2))
     assert torch.equal(first, again)
@@ -124,7 +129,16 @@ def test_a_seed_fixes_the_run(name):
 
 
 @pytest.mark.compat
-@every_kind_of_action
+@pytest.mark.parametrize(
+    ("name", "make"),
+    represented(
+        WITH_EACH_KIND_OF_ACTION,
+        *ONE_OF_EACH_LEARNER,
+        ("qtran", eventful),
+        ("matd3", eventful),
+        ("happo", mixed),
+    ),
+)
 def test_after_loading_the_next_updates_are_identical(name, make):
     options = {"lr_scheduler": lambda optim: StepLR(optim, 2, 0.5)}
     if name in FROM_REPLAY:
@@ -142,7 +156,7 @@ def test_after_loading_the_next_updates_are_identical(name, make):
 
 
 @pytest.mark.compat
-@every_kind_of_action
+@each_learner_and_kind_of_action
 def test_copies_and_pickles_learn_on_their_own(name, make):
     policy, buffer = started(name, make=make)
     after_updates(policy, buffer, 1)
@@ -178,7 +192,7 @@ def test_a_team_of_one(name):
     assert not torch.equal(after_updates(policy, filled(policy, make, 4)), before)
 
 
-@every_algorithm
+@each_learner
 @pytest.mark.parametrize("net", [{"core": "lstm", "dueling": True}, {"core": "mlp", "sharing": "none"}])
 def test_other_networks(name, net):
     policy, buffer = started(name, net=net)
@@ -212,7 +226,7 @@ def options_of(name):
     return REPLAY_OPTIONS + (Q_OPTIONS if name in Q_LEARNERS else CRITIC_OPTIONS)
 
 
-@every_algorithm
+@each_learner
 def test_every_option_changes_what_is_learned(name):
     _, buffer = started(name)
     # Agent 1 holds a different action at each of these steps, so the free choice cannot always agree.

@@ -15,6 +15,7 @@ from tianshou.data import VectorReplayBuffer
 from test.run.teams import outcome, small
 from test.run.test_train import run_config
 from test.teams import ACTOR_CRITICS, Episode, Script, Table, collector_for, filled, mixed, processed, script
+from test.tiers import represented
 from tianshou_marl import evaluate, resume, train
 from tianshou_marl.cli import main
 from tianshou_marl.deploy import load_agents
@@ -192,7 +193,10 @@ def test_a_stopped_run_ends_as_an_undisturbed_one(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "task"), [("iac", "switch-dial"), ("mappo", "recall-dial"), ("happo", "quadratic")]
+    ("name", "task"),
+    represented(
+        [("iac", "switch-dial"), ("mappo", "recall-dial"), ("happo", "quadratic")], ("mappo", "recall-dial")
+    ),
 )
 def test_the_known_answer_is_found_and_exported(name, task, tmp_path):
     # IAC takes one step of descent for each rollout. This gives it as many as the others take.

@@ -17,14 +17,13 @@ from tianshou.data import Batch, ReplayBuffer
 from torch import nn
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
-from test.teams import Episode, Table, fill_by_hand, filled, mixed, processed, script, weights_of
+from test.teams import Episode, Scaled, Table, fill_by_hand, filled, mixed, processed, script, weights_of
 from tianshou_marl.net import (
     AgentNet,
     AgentQCritic,
     CentralMixer,
     CriticNet,
     EntityQMixer,
-    Mixer,
     QCritic,
     QPLEXMixer,
 )
@@ -55,15 +54,6 @@ def without_layers(kind):
             return terms.sum(-1) + constant if kind is QCritic else terms + constant[..., None]
 
     return Linear
-
-
-class Scaled(Mixer):
-    def __init__(self, scale):
-        super().__init__(SPEC)
-        self.scale = nn.Parameter(torch.tensor(float(scale)))
-
-    def mix(self, q_BN, state_BS):
-        return self.scale * q_BN.sum(-1)
 
 
 def actors(means):
@@ -181,7 +171,7 @@ def test_matd3s_noise_is_clipped_and_then_bounded():
 
 
 def test_facmac():
-    policy, batch = built(FACMACPolicy, mixer=Scaled(2))
+    policy, batch = built(FACMACPolicy, mixer=Scaled(SPEC, 2))
     policy.mixer.scale.data.fill_(3)
     # The utilities are 2 a + 1 and -b + 1, and their targets 5 a + 1 and 5 b + 1.
     metrics, error = policy.learn(batch()), 3 * (1.4 + 0.4) - (10 + 0.5 * 2 * (0 + 4.5))
@@ -191,7 +181,7 @@ def test_facmac():
 
 
 def test_facmac_mixes_nothing_of_the_dead():
-    policy, batch = built(FACMACPolicy, Episode([10, 4], deaths={1: 1}), mixer=Scaled(2))
+    policy, batch = built(FACMACPolicy, Episode([10, 4], deaths={1: 1}), mixer=Scaled(SPEC, 2))
     assert policy.targets(batch()).item() == near(10)
 
 

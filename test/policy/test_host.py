@@ -21,13 +21,14 @@ from torch.utils.tensorboard import SummaryWriter
 from test.teams import (
     ACTOR_CRITICS,
     ALGORITHMS,
-    TAKE_ANY_ACTION,
+    ONE_OF_EACH_LEARNER,
+    WITH_EACH_KIND_OF_ACTION,
     collector_for,
     eventful,
     filled,
-    mixed,
     weights_of,
 )
+from test.tiers import represented
 from tianshou_marl._compat._version import GENERATION
 from tianshou_marl.policy import IPPOPolicy, QMIXPolicy
 from tianshou_marl.trainer import offpolicy_trainer, onpolicy_trainer
@@ -56,9 +57,7 @@ def test_it_is_the_installed_versions_own_kind_of_policy():
         assert isinstance(on, base.Policy) and isinstance(on, base.OnPolicyAlgorithm)
 
 
-@pytest.mark.parametrize(
-    ("name", "make"), [(name, eventful) for name in ALGORITHMS] + [(name, mixed) for name in TAKE_ANY_ACTION]
-)
+@pytest.mark.parametrize(("name", "make"), represented(WITH_EACH_KIND_OF_ACTION, *ONE_OF_EACH_LEARNER))
 def test_our_trainers_give_the_classic_result_and_log(name, make, tmp_path):
     policy = ALGORITHMS[name](make().team_spec)
     logger = TensorboardLogger(SummaryWriter(tmp_path), update_interval=1)

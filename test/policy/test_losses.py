@@ -10,8 +10,8 @@ import pytest
 import torch
 from torch import nn
 
-from test.teams import Episode, Table, eventful, filled, processed, script, weights_of
-from tianshou_marl.net import AgentNet, Mixer, QMixer, QPLEXMixer
+from test.teams import Episode, Scaled, Table, eventful, filled, processed, script, weights_of
+from tianshou_marl.net import AgentNet, QMixer, QPLEXMixer
 from tianshou_marl.policy import DQNPolicy, QMIXPolicy, QPLEXPolicy, QTRANPolicy, VDNPolicy, WQMIXPolicy
 
 TABLE = [[[1, 3], [2, 5]], [[4, 0], [0, 8]], [[0, 0], [0, 0]]]
@@ -30,15 +30,6 @@ def constant(net, value):
     layer = net[-1] if isinstance(net, nn.Sequential) else net
     layer.weight.data.zero_()
     layer.bias.data[:] = torch.tensor(value)
-
-
-class Scaled(Mixer):
-    def __init__(self, scale):
-        super().__init__(SPEC)
-        self.scale = nn.Parameter(torch.tensor(float(scale)))
-
-    def mix(self, q_BN, state_BS):
-        return self.scale * q_BN.sum(-1)
 
 
 def test_dqn():
@@ -81,7 +72,7 @@ def test_qmix_bootstraps_with_the_target_mixer_at_the_next_state():
         def mix(self, q_BN, state_BS):
             return super().mix(q_BN, state_BS) + 100 * state_BS[:, 0]
 
-    policy = QMIXPolicy(SPEC, model=Table(TABLE), mixer=PlusState(1), discount_factor=0.5)
+    policy = QMIXPolicy(SPEC, model=Table(TABLE), mixer=PlusState(SPEC, 1), discount_factor=0.5)
     policy.mixer.scale.data.fill_(3)
     buffer = filled(policy, lambda: script(Episode([10, 0])), 2)
     assert policy.targets(processed(policy, buffer, [0])).tolist() == [10 + (12 + 100) / 2]
@@ -100,7 +91,7 @@ def test_qmix_bootstraps_with_the_target_mixer_at_the_next_state():
 def test_weighted_qmix(weighting, act, reward, weight):
     # Q*'s own agents disagree about the best actions, and must be asked about those of the actors.
     central = Table([[[9, 2], [9, 5]], [[3, 50], [50, 4]], [[0, 0], [0, 0]]])
-    networks = {"mixer": Scaled(1), "central_model": central, "central_mixer": Scaled(2)}
+    networks = {"mixer": Scaled(SPEC, 1), "central_model": central, "central_mixer": Scaled(SPEC, 2)}
     metrics = learn(WQMIXPolicy, act=act, reward=reward, weighting=weighting, alpha=0.25, **networks)
     target, (q_total, q_star) = reward + 14 / 2, {(0, 1): (6, 28), (1, 1): (8, 14)}[act]
     assert metrics["loss"] == weight * (q_total - target) ** 2 + (q_star - target) ** 2

@@ -11,6 +11,7 @@ import torch
 from test.run.teams import Drift, contents, outcome, small
 from test.run.test_own_env import SavedSchool
 from test.run.test_train import run_config
+from test.tiers import thorough
 from tianshou_marl import evaluate, resume, train
 from tianshou_marl.cli import main
 from tianshou_marl.errors import RefusalError
@@ -147,7 +148,7 @@ class Meddler(Callback):
         ("vdn", Shifted, {"lag": 1}, 2),
         pytest.param("vdn", Unsaved, {"lag": 0}, 1, marks=pytest.mark.slow),
         pytest.param("vdn", Unsaved, {"rebuild_envs": True}, 1, marks=pytest.mark.slow),
-        pytest.param("mappo", Shifted, {"lag": 2, "workers": 1}, 2, marks=pytest.mark.slow),
+        pytest.param("mappo", Shifted, {"lag": 2, "workers": 1}, 2, marks=thorough),
     ],
     ids=["saved", "replayed", "rebuilt", "workers"],
 )

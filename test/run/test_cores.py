@@ -13,6 +13,7 @@ import pytest
 from test.run.teams import Drift, Noisy, outcome, small
 from test.run.test_own_env import SavedSchool
 from test.run.test_train import advanced, run_config
+from test.tiers import represented, thorough
 from tianshou_marl import resume, train
 from tianshou_marl.policy import VDNPolicy
 from tianshou_marl.run import Checkpoints
@@ -28,8 +29,8 @@ pytestmark = pytest.mark.filterwarnings("error:The environment did not repeat")
     [
         ("qmix", "memory", {}),
         ("mappo", SavedSchool, {"step_per_collect": 34, "workers": 1}),
-        ("iac", Drift, {}),
-        (Noisy, Drift, {"lag": 2}),
+        pytest.param("iac", Drift, {}, marks=thorough),
+        pytest.param(Noisy, Drift, {"lag": 2}, marks=pytest.mark.slow),
     ],
     ids=["qmix", "mappo", "iac", "own"],
 )
@@ -88,8 +89,9 @@ class Slow(SavedSchool):
         return super().step(actions)
 
 
-@pytest.mark.parametrize("algorithm", ["qmix", pytest.param("mappo", marks=pytest.mark.slow)])
-@pytest.mark.parametrize(("first", "then"), [(2, 1), (2, 2), (1, 2)])
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", represented(["qmix", "mappo"], "qmix"))
+@pytest.mark.parametrize(("first", "then"), represented([(2, 1), (2, 2), (1, 2)], (2, 1), (1, 2)))
 def test_the_learner_does_not_wait_for_an_evaluation_and_resume_may_change_the_cores(algorithm, first, then):
     with pytest.raises(KeyboardInterrupt):
         train(algorithm, partial(Slow, os.getpid()), out="a", **small(algorithm, cores=first))
@@ -100,6 +102,7 @@ def test_the_learner_does_not_wait_for_an_evaluation_and_resume_may_change_the_c
     assert outcome(run) == outcome(train(algorithm, SavedSchool, **small(algorithm)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("in_training", "name"), [(True, "collecting"), (False, "evaluating")])
 def test_a_process_that_dies_is_named_and_the_run_can_go_on(in_training, name):
     def die(env):
@@ -166,13 +169,14 @@ def test_resume_keeps_a_simulator_on_jax_or_a_gpu_in_one_process(env, device, ma
     assert cores_for(config)[:2] == (4, may_fork and can_fork())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "kwargs", "stepping"),
     [
         ("Foraging-5x5-2p-1f-v3", {"max_episode_steps": 3}, 2),
-        pytest.param("mpe/simple_spread-v4", {"max_cycles": 3}, 2, marks=pytest.mark.slow),
-        pytest.param("rware:rware-tiny-2ag-v2", {"max_steps": 3}, 2, marks=pytest.mark.slow),
-        pytest.param("vmas:balance", {"max_steps": 3}, 1, marks=pytest.mark.slow),
+        pytest.param("mpe/simple_spread-v4", {"max_cycles": 3}, 2, marks=thorough),
+        pytest.param("rware:rware-tiny-2ag-v2", {"max_steps": 3}, 2, marks=thorough),
+        pytest.param("vmas:balance", {"max_steps": 3}, 1, marks=thorough),
     ],
 )
 def test_benchmarks_give_the_same_when_processes_share_their_steps(env, kwargs, stepping):

@@ -11,6 +11,7 @@ import pytest
 
 from test.run.teams import Drift, contents, logged_returns, outcome, small, tensorboard_returns
 from test.run.test_kill import start
+from test.tiers import thorough
 from tianshou_marl import resume, train
 from tianshou_marl.cli import main
 from tianshou_marl.run import Run
@@ -80,8 +81,8 @@ def wait_in_compiled_code():
 @pytest.mark.parametrize(
     ("hang", "number", "where"),
     [
-        (sleep_in_python, signal.SIGTERM, {}),
-        (wait_in_compiled_code, signal.SIGINT, {}),
+        pytest.param(sleep_in_python, signal.SIGTERM, {}, marks=thorough),
+        pytest.param(wait_in_compiled_code, signal.SIGINT, {}, marks=thorough),
         (wait_in_compiled_code, signal.SIGTERM, {"workers": 1, "cores": 2}),
         (wait_in_compiled_code, signal.SIGKILL, {"workers": 1, "cores": 2}),
     ],

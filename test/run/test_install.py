@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from test.tiers import represented
 from tianshou_marl.run import Run
 
 pytestmark = pytest.mark.slow
@@ -20,7 +21,7 @@ def call(*words, **options):
     subprocess.run([str(word) for word in words], check=True, **options)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", represented(["wheel", "git"], "wheel"))
 def test_it_trains_once_installed(source, tmp_path):
     copy, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(CHECKOUT / "tianshou_marl", copy / "tianshou_marl")

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from test.run.teams import Drift, logged_returns, outcome, small, tensorboard_returns
+from test.tiers import thorough
 from tianshou_marl import resume, train
 from tianshou_marl.run import Run, RunInUseError
 
@@ -47,7 +48,10 @@ def start(function, *arguments):
 
 @pytest.mark.parametrize(
     ("algorithm", "env", "more"),
-    [("qmix", FORAGING, {"env_kwargs": {"max_episode_steps": 8}}), ("mappo", Drift, {"workers": 1})],
+    [
+        pytest.param("qmix", FORAGING, {"env_kwargs": {"max_episode_steps": 8}}, marks=thorough),
+        ("mappo", Drift, {"workers": 1}),
+    ],
 )
 def test_kill_9_at_random_moments(algorithm, env, more, trained):
     job = algorithm, env, small(algorithm, steps=400, evaluations=6, **more)

@@ -10,6 +10,7 @@ PAYOFF = [[0, 1, 0], [2, 3, 5]]
 SETTINGS = {"env_kwargs": {"payoff": PAYOFF}, "envs": 4, "evaluations": 2, "test_episodes": 2, "quiet": True}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "settings"),
     [

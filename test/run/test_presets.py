@@ -7,6 +7,7 @@ import torch
 
 from test.run.teams import Drift
 from test.run.test_train import advanced, run_config
+from test.tiers import represented
 from tianshou_marl import load_policy
 from tianshou_marl.cli import main
 from tianshou_marl.config._components import ALGORITHMS, Components
@@ -123,7 +124,7 @@ def test_the_help_shows_the_values_for_the_named_run(capsys):
     assert re.search(r"default: 0\.035\)", " ".join(capsys.readouterr().out.split()))
 
 
-@pytest.mark.parametrize("name", ["qmix", "wqmix", "qplex", "qtran", "mappo"])
+@pytest.mark.parametrize("name", represented(["qmix", "wqmix", "qplex", "qtran", "mappo"], "qmix", "mappo"))
 def test_the_defaults_take_observations_in_huge_units(name):
     class Far(Drift):
         def _observe(self):

@@ -8,6 +8,7 @@ from gymnasium.spaces import Box
 
 from test.run.teams import Drift, Narrow, Noisy, small
 from test.run.test_train import advanced, run_config
+from test.tiers import represented
 from tianshou_marl import train
 from tianshou_marl.config import _memory
 from tianshou_marl.config._components import ALGORITHMS, Components
@@ -24,7 +25,7 @@ class Watched(Drift):
         return np.ones(self.state_space.shape, np.float32)
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", represented(ALGORITHMS, "wqmix", "masac", "happo"))
 def test_a_hollow_policy_needs_what_the_real_one_does(algorithm):
     config = run_config(algorithm, "predator-prey")
     hollow, real = config.build_policy(is_hollow=True), config.build_policy()

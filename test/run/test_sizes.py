@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from test.run.outsiders import WeightedSum
+from test.tiers import represented
 from test.weakest import weakest
 from tianshou_marl import evaluate, load_policy, resume, train
 from tianshou_marl.cli import main
@@ -23,6 +24,7 @@ def small(tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 def test_what_is_learned_at_one_size_is_played_at_another(small, capsys):
     assert type(load_policy(small).mixer) is EntityQMixer
     # The best team earns 1, and a random one about 0.2 at the larger size.
@@ -31,6 +33,7 @@ def test_what_is_learned_at_one_size_is_played_at_another(small, capsys):
     assert float(capsys.readouterr().out.split()[2]) > 0.8
 
 
+@pytest.mark.slow
 def test_it_is_exported_at_another_size(small):
     sizes = ["--env_kwargs.agents", "4", "--env_kwargs.foes", "7"]
     assert main(["export", str(small.path), "--env", ENV, *sizes, "--out", "four.safetensors"]) == 0
@@ -40,6 +43,7 @@ def test_it_is_exported_at_another_size(small):
     assert acts == {name: 1 + answer for name, answer in env.answers.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["qmix", "mappo"])
 def test_init_from_takes_every_weight_to_another_size(algorithm, small):
     first = small if algorithm == "qmix" else train(algorithm, ENV, out="first", steps=40, **QUICK)
@@ -52,6 +56,7 @@ def test_init_from_takes_every_weight_to_another_size(algorithm, small):
     assert all(torch.equal(after[key], each) for key, each in before.items() if not key.startswith("target"))
 
 
+@pytest.mark.slow
 def test_other_units_are_refused_with_the_difference(small):
     with pytest.raises(
         ValueError, match=r"each set of units is \{'foes': 3, 'friends': 1\}, and was \{'foes': 2"
@@ -87,7 +92,9 @@ def test_a_mixer_of_the_users_own_keeps_its_flat_state(encoder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", ["dqn", "vdn", "wqmix", "qplex", "qtran", "iac", "ippo", "mappo"])
+@pytest.mark.parametrize(
+    "algorithm", represented(["dqn", "vdn", "wqmix", "qplex", "qtran", "iac", "ippo", "mappo"], "mappo")
+)
 def test_every_algorithm_learns_at_one_size_and_plays_at_another(algorithm):
     pace = {"step_per_collect": 60} if algorithm in ("iac", "ippo", "mappo") else {"update_per_step": 0.07}
     run = train(algorithm, ENV, steps=3000, model={"sharing": "all"}, **pace, **QUICK)

@@ -10,6 +10,7 @@ import torch
 from scipy import stats
 
 from test.run.teams import Drift, Narrow, Noisy, ScaledSum, logged_returns, small, tensorboard_returns
+from test.tiers import represented
 from tianshou_marl import evaluate, load_policy, train
 from tianshou_marl.config._components import ALGORITHMS, Components
 from tianshou_marl.config._run_config import RunConfig
@@ -34,7 +35,7 @@ def advanced(algorithm, env, **settings):
 
 
 @pytest.mark.compat
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", represented(ALGORITHMS, "qmix", "masac", "mappo"))
 def test_every_algorithm_updates_in_a_tiny_run_with_its_defaults(algorithm):
     training = advanced(algorithm, "two-step", steps=200)
     untrained = training.config.build_policy().model.state_dict()
@@ -178,6 +179,7 @@ def test_evaluate_gives_the_interval_and_a_gif(trained):
     assert len(imageio.imread("play/team.gif", index=None)) > 1
 
 
+@pytest.mark.thorough
 @pytest.mark.slow
 def test_the_defaults_learn():
     run = train("qmix", "memory", steps=40_000, evaluations=4, quiet=True)
@@ -186,22 +188,10 @@ def test_the_defaults_learn():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("targets", [{"estimation_step": 1}, {}])
+@pytest.mark.parametrize("targets", represented([{"estimation_step": 1}, {}], {}))
 def test_off_policy_targets_find_the_risky_path_of_the_two_step_game(targets):
     run = train("qmix", "two-step", steps=10_000, evaluations=2, policy=targets, quiet=True)
     assert run.final_return == 8
-
-
-@pytest.mark.slow
-def test_wandb_offline(monkeypatch, tmp_path):
-    monkeypatch.setenv("WANDB_MODE", "offline")
-    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
-    for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
-        monkeypatch.setenv(name, str(tmp_path / "home"))
-    run = train("vdn", "matrix", wandb="teams", **small("vdn", steps=40))
-    (log,) = run.path.glob("wandb/offline-run-*/*.wandb")
-    assert b"test/return" in log.read_bytes()
-    assert tensorboard_returns(run) == logged_returns(run)
 
 
 @pytest.mark.parametrize(

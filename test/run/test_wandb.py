@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from test.run.teams import small
+from test.run.teams import logged_returns, small, tensorboard_returns
 from tianshou_marl import resume, train
 
 pytestmark = pytest.mark.slow
@@ -43,6 +43,7 @@ def test_resuming_in_one_process_sends_each_row_once(wandb):
     run = resume("a", steps=80, quiet=True)
     assert wandb.run is None
     assert evaluated_steps("a") == [row["env_step"] for row in run.evaluations]
+    assert tensorboard_returns(run) == logged_returns(run)
 
 
 def test_a_run_that_the_user_has_open_gets_the_rows_and_stays_open(wandb):
