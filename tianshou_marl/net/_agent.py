@@ -8,17 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from tianshou_marl.errors import check_choice, check_count
-from tianshou_marl.net import kernels
-from tianshou_marl.net._cores import CORES, MLPCore
-from tianshou_marl.net._heads import encode_action
+from tianshou_marl.net._branch import Branch, Embedding
+from tianshou_marl.net._cores import CORES, Core
 from tianshou_marl.net._packing import Packing
-from tianshou_marl.net._recurrence import AgentOutput, Observation, is_per_agent, unroll_stepwise, zero_absent
+from tianshou_marl.net._recurrence import AgentOutput, Observation, is_recurrent, unroll_stepwise
 from tianshou_marl.net._set_branch import SetBranch
 from tianshou_marl.net._transfer import constant, of_agents
 from tianshou_marl.net.encoders import (
     EncoderChoice,
-    FlatEncoder,
-    StandardizedEncoder,
     make_encoder,
     make_set_encoder,
     make_state_encoder,
@@ -26,122 +23,9 @@ from tianshou_marl.net.encoders import (
     state_encoder_like,
 )
 from tianshou_marl.net.kernels import is_stock, kernels_allowed, kernels_take
-from tianshou_marl.spec import ActionSpec, TeamSpec, map_leaves
+from tianshou_marl.spec import TeamSpec, map_leaves
 
-Core = Literal["gru", "lstm", "mlp"]
 Sharing = Literal["all", "group", "none"]
-
-
-class _Embedding(nn.Module):
-    """One linear layer over the encoded view, last action and agent id; the one-hots are look-ups."""
-
-    def __init__(self, inputs: int, actions: int, agents: int, size: int) -> None:
-        super().__init__()
-        bound = (inputs + actions + agents) ** -0.5
-
-        def weights(*shape: int) -> nn.Parameter:
-            return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
-
-        self.weight, self.bias = weights(size, inputs), weights(size)
-        self.last_action = weights(actions, size) if actions else None
-        self.agent_id = weights(agents, size) if agents else None
-
-    def forward(self, view: Tensor, last_action: Tensor, members: slice) -> Tensor:
-        embedded = nn.functional.linear(view, self.weight, self.bias)
-        if self.last_action is not None:
-            none_then_actions = nn.functional.pad(self.last_action, (0, 0, 1, 0))
-            embedded = embedded + nn.functional.embedding(last_action.long() + 1, none_then_actions)
-        return embedded if self.agent_id is None else embedded + self.agent_id[members]
-
-
-class _Branch(nn.Module):
-    """The weights that some agents share."""
-
-    #: Set if a last action is more than an index. It then joins the view, and nothing is looked up.
-    encodes: ActionSpec | None = None
-
-    def __init__(
-        self,
-        encoder: nn.Module,
-        state_embedding: nn.Module | None,
-        embedding: _Embedding,
-        core: Core,
-        outputs: int,
-        dueling: bool,
-    ) -> None:
-        super().__init__()
-        size = len(embedding.bias)
-        self.encoder, self.state_embedding, self.embedding = encoder, state_embedding, embedding
-        self.core = CORES[core](size)
-        self.head = nn.Linear(size, outputs)
-        self.value_head = nn.Linear(size, 1) if dueling else None
-
-    def forward(
-        self,
-        obs: Observation,
-        memory: Tensor | None,
-        packing: Packing | None,
-        members: slice = slice(None),
-    ) -> AgentOutput:
-        view, last_action = self.encoder(obs["obs"]), obs["last_action"]
-        if self.encodes is not None:
-            view = torch.cat([view, encode_action(self.encodes, last_action)], dim=-1)
-        if last_action.ndim > 2:  # The kernels want an index for each agent, even to ignore it.
-            last_action = obs["alive"]
-        shared = None if self.state_embedding is None else self.state_embedding(obs["global_state"])
-        if kernels_allowed() and self._is_stock() and kernels_take((view, shared, memory, self.head.weight)):
-            given = view, shared, last_action, obs["alive"], memory, packing
-            weights, value_head = self._kernel_weights(members)
-            if output := kernels.unroll_agents(weights, value_head, *given):
-                return output
-
-        embedded = self.embedding(view, last_action, members)
-        if shared is not None:
-            embedded = embedded + shared.unsqueeze(1)
-        features, memory = self.core.unroll(embedded.relu(), obs["alive"], memory, packing)
-        values = self.head(features)
-        if self.value_head is not None:
-            values = self.value_head(features) + values - values.mean(-1, keepdim=True)
-        return AgentOutput(zero_absent(values, obs["alive"]), memory, features)
-
-    def _is_stock(self) -> bool:
-        layers = self._modules  # faster than attributes, which matters when acting
-        return (
-            is_stock(layers["embedding"], _Embedding)
-            and is_stock(layers["core"], *CORES.values())
-            and is_stock(layers["head"], nn.Linear)
-            and (layers.get("value_head") is None or is_stock(layers["value_head"], nn.Linear))
-        )
-
-    def _kernel_weights(self, members: slice) -> tuple[list[Any], list[Tensor]]:
-        """The parameters in the kernels' order, with None for any that is absent, and the value head's."""
-        embedding, core, value_head = self.embedding, self.core, self.value_head
-        ids: Any = embedding.agent_id
-        if ids is not None and members != slice(None):
-            ids = ids[members]
-        weights = [embedding.weight, embedding.bias, embedding.last_action, ids]
-        if isinstance(core, MLPCore):
-            weights += [core.weight, core.bias, None, None]
-        else:
-            weights += [core.weight_ih, core.bias_ih, core.weight_hh, core.bias_hh]
-        weights += [self.head.weight, self.head.bias]
-        return weights, [] if value_head is None else [value_head.weight, value_head.bias]
-
-    def _step_arrays(self, view: Any, last_action: Any, alive: Any, memory: Any) -> AgentOutput | None:
-        encoder: Any = self._modules["encoder"]
-        is_plain = is_stock(encoder, FlatEncoder, StandardizedEncoder) and encoder.field.kind != "image"
-        if not (is_plain and is_stock(self, _Branch) and self._is_stock()):
-            return None
-        if (standardizer := encoder._modules.get("standardizer")) is not None:
-            if not kernels_take([standardizer._buffers["scale"]]):
-                return None
-            view = standardizer.on_array(view.reshape(*view.shape[:2], -1).astype(np.float32, copy=False))
-        if view is None:
-            return None
-        if self.encodes is not None:
-            encoded = encode_action(self.encodes, torch.as_tensor(last_action)).numpy()
-            view = np.concatenate([view.reshape(*alive.shape, -1), encoded], -1)
-        return kernels.step_agents(self, view, alive if last_action.ndim > 2 else last_action, alive, memory)
 
 
 class TeamNet(nn.Module):
@@ -178,17 +62,17 @@ class TeamNet(nn.Module):
                 state = make_state_encoder(spec, state_encoder)
                 state_embedding = nn.Sequential(state, nn.Linear(state.output_size, hidden_size, bias=False))
 
-            def trunk(inputs: int, outputs: int) -> _Branch:
-                embedding = _Embedding(inputs, 0, 0, hidden_size)
-                return _Branch(nn.Identity(), state_embedding, embedding, core, outputs, False)
+            def trunk(inputs: int, outputs: int) -> Branch:
+                embedding = Embedding(inputs, 0, 0, hidden_size)
+                return Branch(nn.Identity(), state_embedding, embedding, core, outputs, False)
 
             if reads_sets(encoder):
                 return SetBranch(spec, view, trunk, isinstance(self, AgentNet), dueling, use_last_action)
             actions = spec.n_actions if use_last_action else 0
             looked_up = actions if spec.actions.is_index else 0
             ids = members if use_agent_id and members > 1 else 0
-            embedding = _Embedding(view.output_size + actions - looked_up, looked_up, ids, hidden_size)
-            made = _Branch(view, state_embedding, embedding, core, outputs, dueling)
+            embedding = Embedding(view.output_size + actions - looked_up, looked_up, ids, hidden_size)
+            made = Branch(view, state_embedding, embedding, core, outputs, dueling)
             if actions > looked_up:
                 made.encodes = spec.actions
             return made
@@ -347,9 +231,9 @@ def step_arrays(net: nn.Module, obs: Observation, memory: Tensor | None) -> Agen
     team: Any = net
     branches = team._modules["branches"]
     if len(branches) == 1:
-        return next(iter(branches))._step_arrays(*arrays)
+        return next(iter(branches)).step_arrays(*arrays)
     outputs = [
-        branch._step_arrays(*(None if each is None else each[:, slots] for each in arrays))
+        branch.step_arrays(*(None if each is None else each[:, slots] for each in arrays))
         for branch, slots in zip(branches, team.slots, strict=True)
     ]
     return team._joined(outputs) if all(outputs) else None
@@ -360,8 +244,3 @@ def sibling(net: nn.Module) -> nn.Module:
     if type(net) is AgentNet:
         return AgentNet(net.spec, **copy.deepcopy(net.options))
     return copy.deepcopy(net)
-
-
-def is_recurrent(net: nn.Module) -> bool:
-    """A team's model is taken to have memory unless it sets ``recurrent = False``."""
-    return bool(getattr(net, "recurrent", not is_per_agent(net)))

@@ -4,6 +4,8 @@ A core maps inputs [R, n, H] to features [R, n, H] and to each sequence's last m
 [B, n, memory_size]. Both are zero for an agent that is not alive, so one that returns starts afresh.
 """
 
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
 
@@ -73,4 +75,5 @@ class LSTMCore(_RecurrentCore, nn.LSTMCell):
         return torch.cat(self(inputs, memory.chunk(2, dim=-1)), dim=-1)
 
 
+Core = Literal["gru", "lstm", "mlp"]
 CORES: dict[str, type[GRUCore | LSTMCore | MLPCore]] = {"gru": GRUCore, "lstm": LSTMCore, "mlp": MLPCore}

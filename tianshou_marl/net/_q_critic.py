@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from tianshou_marl.errors import check_choice, check_count
 from tianshou_marl.net import kernels
-from tianshou_marl.net._agent import AgentNet, Core, TeamNet, is_recurrent
-from tianshou_marl.net._cores import CORES
-from tianshou_marl.net._recurrence import zero_absent
+from tianshou_marl.net._agent import AgentNet, TeamNet
+from tianshou_marl.net._cores import CORES, Core
+from tianshou_marl.net._recurrence import is_recurrent, zero_absent
 from tianshou_marl.net.encoders import EncoderChoice, make_encoder, make_state_encoder, state_encoder_like
 from tianshou_marl.net.kernels import is_stock, kernels_allowed, kernels_take
 from tianshou_marl.spec import TeamSpec

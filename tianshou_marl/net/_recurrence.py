@@ -72,6 +72,11 @@ def is_per_agent(model: nn.Module) -> bool:
     return bool(getattr(model, "per_agent", type(model).forward.__module__.startswith("tianshou.")))
 
 
+def is_recurrent(net: nn.Module) -> bool:
+    """A team's model is taken to have memory unless it sets ``recurrent = False``."""
+    return bool(getattr(net, "recurrent", not is_per_agent(net)))
+
+
 def _run_per_agent(model: nn.Module, obs: Observation) -> AgentOutput:
     alive, name = obs["alive"], type(model).__name__
     if isinstance(obs["obs"], Mapping):

@@ -87,5 +87,5 @@ class SetBranch(nn.Module):
         mean = (values * weights).sum(-1, keepdim=True) / weights.sum(-1, keepdim=True).clamp(min=1)
         return values + (next(parts) - mean)
 
-    def _step_arrays(self, *arrays: Any) -> None:
+    def step_arrays(self, *arrays: Any) -> None:
         """There is no path on bare arrays. The trunk still takes its kernel."""
