@@ -15,7 +15,7 @@ from tianshou_marl.errors import BadTypeError, BadValueError, check_choice, chec
 from tianshou_marl.games._buffer import GameBuffer, Results, by_seat
 from tianshou_marl.games._frozen import FrozenPolicy
 from tianshou_marl.games._pool import LEARNER, Opponents, Pool
-from tianshou_marl.policy import BasePolicy, Needs
+from tianshou_marl.policy import BasePolicy, Needs, own_generator
 from tianshou_marl.spec import GameSpec, TeamSpec, Tree, map_leaves, seat_difference
 
 
@@ -49,7 +49,7 @@ class GamePolicy(HostPolicy):
         kinds = {each.needs.data for each in self.learners.values()} - {None}
         self.needs = Needs(kinds.pop() if len(kinds) == 1 else None)
         self._is_mixed = len(kinds) > 1
-        self._rng = np.random.default_rng(int(torch.randint(2**62, (), device="cpu")))
+        self._rng = own_generator()
 
     def _seat(self, policies: Mapping[str, Any]) -> dict[str, list[int]]:
         teams = self.spec.teams

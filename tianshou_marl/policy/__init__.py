@@ -1,5 +1,6 @@
 """The algorithms. Each is one Tianshou policy for the whole team."""
 
+from tianshou_marl.policy._acting import own_generator
 from tianshou_marl.policy._base import BasePolicy
 from tianshou_marl.policy._needs import Needs
 from tianshou_marl.policy._opponent import as_opponent

@@ -4,7 +4,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -26,12 +26,19 @@ from tianshou_marl.net import (
     network_for,
     step_arrays,
     unroll,
-    zero_absent,
 )
+from tianshou_marl.policy._acting import Decision, Memory, own_generator, placed, recall
 from tianshou_marl.policy._needs import Needs
 from tianshou_marl.policy._saved_state import FORMAT, check_fits, pack, restore_optimizers
 from tianshou_marl.policy._shaping import shaping_metrics
-from tianshou_marl.policy._validation import check_network, check_observation, check_spec
+from tianshou_marl.policy._validation import (
+    ObservationCheck,
+    check_network,
+    check_observation,
+    check_outputs,
+    check_spec,
+    usable_device,
+)
 from tianshou_marl.policy.optim import (
     OptimizerChoice,
     ParameterGroup,
@@ -42,17 +49,6 @@ from tianshou_marl.policy.optim import (
     step_scheduler,
 )
 from tianshou_marl.spec import ActionSpec, TeamSpec, map_leaves
-
-Memory = dict[str, Tensor]
-
-
-class Decision(NamedTuple):
-    """One step's choices, the memory to carry on, and what the buffer should keep under ``policy``."""
-
-    act: np.ndarray
-    logits: Tensor
-    memory: Memory
-    extras: dict[str, Any]
 
 
 class BasePolicy(HostPolicy):
@@ -102,7 +98,7 @@ class BasePolicy(HostPolicy):
         for name, net in {"model": self.model, **(networks or {})}.items():
             check_network(name, net, spec)
             setattr(self, name, net)
-        self.to(self.device if device is None else _usable(device))
+        self.to(self.device if device is None else usable_device(device))
 
         self.optimizer_groups = self.parameter_groups()
         rate = self._default_lr if lr is None else lr
@@ -113,9 +109,7 @@ class BasePolicy(HostPolicy):
         self.eps = 0.0
         self.updates = 0
         self._greedy = self._has_descended = False
-        self._checked_shapes: Any = None
-        # Seeded by torch, like the weights, and then independent of whatever else draws numbers.
-        self._rng = np.random.default_rng(int(torch.randint(2**62, (), device="cpu")))
+        self._observation_check, self._rng = ObservationCheck(), own_generator()
 
     @classmethod
     def build_network(
@@ -153,7 +147,7 @@ class BasePolicy(HostPolicy):
             return self._respond(batch, state)
 
     def _respond(self, batch: Batch, state: Any) -> Batch:
-        act, logits, memory, extras = self._decide(self._checked(batch.obs), state)
+        act, logits, memory, extras = self._decide(self._observation_check(batch.obs, self.spec), state)
         # A Batch, because the stock collectors do not reset a bare tensor between episodes.
         result = {"act": act, "logits": logits, "state": memory or None}
         return as_batch({**result, "policy": extras} if extras else result)
@@ -161,7 +155,7 @@ class BasePolicy(HostPolicy):
     def act(self, obs: Observation, memory: Any = None) -> tuple[np.ndarray, Memory | None, dict[str, Any]]:
         """`forward` on plain dicts of arrays: the actions, the new memory, and entries for the buffer."""
         with torch.no_grad():
-            act, _, memory, extras = self._decide(self._checked(obs), memory)
+            act, _, memory, extras = self._decide(self._observation_check(obs, self.spec), memory)
         return act, memory or None, extras
 
     def can_skip_hooks(self) -> bool:
@@ -180,33 +174,6 @@ class BasePolicy(HostPolicy):
             name in vars(self) or getattr(type(self), name) is not getattr(BasePolicy, name) for name in names
         )
 
-    def _checked(self, obs: Any) -> dict[str, Any]:
-        """A team observation as plain dicts. It is checked only if its shapes change, as that is slow."""
-        obs = obs if type(obs) is dict else map_leaves(lambda leaf: leaf, obs)
-        shapes = type(obs) is dict and {key: getattr(value, "shape", None) for key, value in obs.items()}
-        if shapes != self._checked_shapes or isinstance(obs["obs"], dict):
-            check_observation(obs, self.spec)
-            self._checked_shapes = shapes
-        return obs
-
-    def _placed(self, obs: Observation, memory: Any) -> tuple[Observation, Any]:
-        """Both on the networks' device, in one transfer. The CPU reads arrays as they are."""
-        device = self.device
-        if device.type == "cpu":
-            return obs, memory
-        placed = as_tensors({"obs": obs, "memory": {} if memory is None else memory}, device)
-        return placed["obs"], placed["memory"]
-
-    def _recall(self, memory: Any, key: str, obs: Observation) -> Tensor | None:
-        """One network's memory, zeroed where an episode begins, since not every collector does that."""
-        if memory is None or key not in memory:
-            return None
-        remembered, step = torch.as_tensor(memory[key]), obs["step"].reshape(-1, 1)
-        if isinstance(step, np.ndarray) and step.all():
-            return remembered
-        goes_on = torch.as_tensor(step != 0)
-        return zero_absent(remembered.to(goes_on.device), goes_on)
-
     def _step(self, net: nn.Module, obs: Observation, memory: Tensor | None) -> AgentOutput:
         """One step of a network, on arrays or tensors. The network takes its fast path if it has one."""
         if output := step_arrays(net, obs, memory):
@@ -218,17 +185,13 @@ class BasePolicy(HostPolicy):
         self, net: nn.Module, obs: Observation, memory: Tensor | None, packing: Packing | None
     ) -> AgentOutput:
         output = unroll(net, obs, memory, packing)
-        width, deviations = self.spec.actions.width, self.spec.actions.n_continuous
-        if net is self.model and output.values.shape[2:] not in ((width,), (width + deviations,)):
-            raise BadValueError(
-                f"{type(net).__name__} gives values of shape {list(output.values.shape)}. It must give "
-                f"[batch, agents, {width}], with one value for each action or continuous dimension."
-            )
+        if net is self.model:
+            check_outputs(net, output.values, self.spec)
         return output
 
     def _decide(self, obs: Observation, memory: Any) -> Decision:
-        seen, memory = self._placed(obs, memory)
-        utilities, carried, _ = self._step(self.model, seen, self._recall(memory, "h", seen))
+        seen, memory = placed(obs, memory, self.device)
+        utilities, carried, _ = self._step(self.model, seen, recall(memory, "h", seen))
         act = self._choose(utilities.detach().cpu(), to_array(obs["mask"]))
         return Decision(act, utilities, {} if carried is None else {"h": carried}, {})
 
@@ -359,12 +322,3 @@ class BasePolicy(HostPolicy):
     ) -> Any:
         check_fits(state_dict, self.state_dict(), strict)
         return super().load_state_dict(state_dict, strict, assign)
-
-
-def _usable(device: str | torch.device) -> torch.device:
-    device = torch.device(device)
-    if device.type == "cuda" and not torch.cuda.is_available():
-        raise BadValueError(
-            "device is 'cuda', but this PyTorch sees no GPU. Install a CUDA build, or use 'cpu'."
-        )
-    return device

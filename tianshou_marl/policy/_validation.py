@@ -1,9 +1,10 @@
-"""Whether observations and networks belong to the team that a policy was built for."""
+"""Whether a policy can use its device, and whether observations and networks belong to its team."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from tianshou_marl.errors import BadTypeError, BadValueError
 from tianshou_marl.spec import Field, TeamSpec, map_leaves
@@ -19,6 +20,15 @@ def check_spec(spec: object) -> None:
         )
 
 
+def usable_device(device: str | torch.device) -> torch.device:
+    device = torch.device(device)
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise BadValueError(
+            "device is 'cuda', but this PyTorch sees no GPU. Install a CUDA build, or use 'cpu'."
+        )
+    return device
+
+
 def check_network(name: str, net: object, spec: TeamSpec) -> None:
     if not isinstance(net, nn.Module):
         raise BadTypeError(
@@ -27,6 +37,15 @@ def check_network(name: str, net: object, spec: TeamSpec) -> None:
     built_for = getattr(net, "spec", spec)
     if isinstance(built_for, TeamSpec) and _shapes(built_for) != _shapes(spec):
         raise BadValueError(f"The {name} was built for another environment. Build it from the policy's spec.")
+
+
+def check_outputs(model: nn.Module, values: Tensor, spec: TeamSpec) -> None:
+    width, deviations = spec.actions.width, spec.actions.n_continuous
+    if values.shape[2:] not in ((width,), (width + deviations,)):
+        raise BadValueError(
+            f"{type(model).__name__} gives values of shape {list(values.shape)}. It must give "
+            f"[batch, agents, {width}], with one value for each action or continuous dimension."
+        )
 
 
 def check_observation(obs: Any, spec: TeamSpec) -> None:
@@ -44,6 +63,20 @@ def check_observation(obs: Any, spec: TeamSpec) -> None:
                 f"This policy was built for another environment: it expects {key!r} of shape {expected}, "
                 f"and got {found}. Build it from the team_spec of the environment that it runs in."
             )
+
+
+class ObservationCheck:
+    """Gives a team observation as plain dicts. It is checked only if its shapes change, as that is slow."""
+
+    _passed: Any = None
+
+    def __call__(self, obs: Any, spec: TeamSpec) -> dict[str, Any]:
+        obs = obs if type(obs) is dict else map_leaves(lambda leaf: leaf, obs)
+        shapes = type(obs) is dict and {key: getattr(value, "shape", None) for key, value in obs.items()}
+        if shapes != self._passed or isinstance(obs["obs"], dict):
+            check_observation(obs, spec)
+            self._passed = shapes
+        return obs
 
 
 def _shapes(spec: TeamSpec) -> dict[str, Any]:

@@ -29,7 +29,8 @@ from tianshou_marl.net import (
     is_recurrent,
     to_host,
 )
-from tianshou_marl.policy._base import BasePolicy, Decision
+from tianshou_marl.policy._acting import Decision, placed, recall
+from tianshou_marl.policy._base import BasePolicy
 from tianshou_marl.policy._needs import Needs
 from tianshou_marl.policy._return_scale import ReturnScale
 from tianshou_marl.policy._validation import check_spec
@@ -207,12 +208,12 @@ class ActorCritic(BasePolicy, OnPolicyHost):
         # The critic's memory is kept up too, or a rollout that begins mid-episode could not restore it.
         nets = {"h": self.model, "critic": self.critic} if is_recurrent(self.critic) else {"h": self.model}
         outputs, before, after = {}, {}, {}
-        seen, memory = self._placed(obs, memory)
+        seen, memory = placed(obs, memory, self.device)
         for shift in (0, *self._shifts):
             view = rotate_observation(as_tensors(seen, self.device), shift) if shift else seen
             for name, net in nets.items():
                 key = _memory_key(name, shift)
-                recalled = self._recall(memory, key, seen)
+                recalled = recall(memory, key, seen)
                 outputs[key], carried, _ = self._step(net, view, recalled)
                 if carried is not None:
                     before[key] = torch.zeros_like(carried) if recalled is None else recalled

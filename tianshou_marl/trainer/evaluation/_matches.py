@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from tianshou_marl.config import (
     Components,
@@ -26,6 +25,7 @@ from tianshou_marl.data import TeamCollector
 from tianshou_marl.data.collector import Choice, Recorder
 from tianshou_marl.errors import BadTypeError, BadValueError, check_count, check_number
 from tianshou_marl.games import FrozenPolicy, GamePolicy, Player, Source, points_of, ratings
+from tianshou_marl.policy import own_generator
 from tianshou_marl.run import CONFIG, Match, Pairings, Run
 from tianshou_marl.spec import GameSpec, Tree
 from tianshou_marl.trainer._signals import exits_as_errors
@@ -175,7 +175,7 @@ class _Table:
         }
         for policy in policies.values():
             if isinstance(policy, FrozenPolicy):
-                policy._rng = np.random.default_rng(int(torch.randint(2**62, ())))
+                policy._rng = own_generator()
         referee = _Referee(GamePolicy(self._spec, policies), self._envs, exploration_noise=True)
         referee.restart(episode_seeds(seed, len(self._envs), training=False))
         referee._run(None, episodes, False, None, None)
