@@ -11,9 +11,8 @@ from torch import Tensor, nn
 
 from tianshou_marl._compat import OnPolicyHost, as_batch
 from tianshou_marl.data import to_array
-from tianshou_marl.data.sequences import gather_sequences, whole_runs
 from tianshou_marl.errors import BadValueError, check_choice, check_count, check_number
-from tianshou_marl.functional import gae, masked_mean
+from tianshou_marl.functional import masked_mean
 from tianshou_marl.net import (
     ActionHead,
     AgentNet,
@@ -35,7 +34,14 @@ from tianshou_marl.policy._needs import Needs
 from tianshou_marl.policy._return_scale import ReturnScale
 from tianshou_marl.policy._validation import check_spec
 from tianshou_marl.policy.on_policy._deviations import Deviations
-from tianshou_marl.policy.on_policy._rollouts import minibatches, rotate, rotate_observation
+from tianshou_marl.policy.on_policy._minibatches import minibatches
+from tianshou_marl.policy.on_policy._rollouts import (
+    advantages,
+    memory_key,
+    read_rollout,
+    rotate,
+    rotate_observation,
+)
 from tianshou_marl.policy.optim import DivergenceError, ParameterGroup
 from tianshou_marl.spec import TeamSpec, map_leaves
 
@@ -212,7 +218,7 @@ class ActorCritic(BasePolicy, OnPolicyHost):
         for shift in (0, *self._shifts):
             view = rotate_observation(as_tensors(seen, self.device), shift) if shift else seen
             for name, net in nets.items():
-                key = _memory_key(name, shift)
+                key = memory_key(name, shift)
                 recalled = recall(memory, key, seen)
                 outputs[key], carried, _ = self._step(net, view, recalled)
                 if carried is not None:
@@ -245,28 +251,10 @@ class ActorCritic(BasePolicy, OnPolicyHost):
     @torch.no_grad()
     def process_fn(self, batch: Batch, buffer: ReplayBuffer, indices: np.ndarray) -> Batch:
         """Pack the rollout's sequences, with their first ``memory``, ``adv`` and ``returns``."""
-        store = self._rows(buffer)
-        spans = whole_runs(store, np.asarray(indices))
-        given, batch = batch, gather_sequences(store, spans, self.discount_factor, self.device)
-        at_start = buffer.get(spans.first, "policy", Batch())
-        if "sampled" not in at_start or not buffer.policy.sampled[batch.index].all():
-            raise BadValueError(
-                "The buffer holds steps that no actor-critic sampled. Collect with this policy, without "
-                "random=True or greedy(), and in a hand-written loop without deterministic_eval."
-            )
-        # Rewards come from the batch, which a subclass may have shaped, as it would in Tianshou.
-        packing, firsts = batch.packing, np.cumsum(spans.length) - spans.length
-        in_given = firsts[packing.sequence] + packing.time - packing.is_last
-        recorded = {
-            "shaped": given.rew[in_given].astype(np.float32),
-            "log_prob": buffer.policy.log_prob[batch.index],
-            "memory": at_start.get("memory_before", {}),
-        }
-        if self.reward == "own":
-            recorded["reward"] = np.asarray(given.info.rewards[in_given], dtype=np.float32)
-        recorded = as_tensors(recorded, self.device)
-        batch.rew = recorded.pop("shaped")
-        recorded.setdefault("reward", batch.rew.unsqueeze(-1).expand_as(batch.obs.alive))
+        batch, recorded = read_rollout(
+            self._rows(buffer), batch, indices, self.discount_factor, self.device, self.reward == "own"
+        )
+        packing = batch.packing
         goes_on = self._beyond_death(recorded["reward"], batch.obs.alive)[1]
         recorded["discount"] = batch.discount.unsqueeze(-1) * packing.pack(packing.pad(goes_on).roll(-1, 1))
         if self.return_scale is not None:
@@ -293,7 +281,7 @@ class ActorCritic(BasePolicy, OnPolicyHost):
     def _experience(self, batch: Batch, recorded: dict[str, Any], shift: int) -> dict[str, Any]:
         """What slot i's networks make of agent i + shift's steps."""
         packing, obs = batch.packing, rotate_observation(batch.obs, shift)
-        keys = {name: _memory_key(name, shift) for name in ("h", "critic")}
+        keys = {name: memory_key(name, shift) for name in ("h", "critic")}
         memory = {name: recorded["memory"][key] for name, key in keys.items() if key in recorded["memory"]}
         value = self._values(obs, memory.get("critic"), packing)
         if self.value_moments is not None:
@@ -306,16 +294,10 @@ class ActorCritic(BasePolicy, OnPolicyHost):
                 "max_value."
             )
         value = self._beyond_death(value, obs["alive"])[0]
-        value_BTN, trained = packing.pad(value), constant(batch.trained, value.device)
-        advantage_BTN = gae(
-            packing.pad(rotate(recorded["reward"], shift)),
-            packing.pad(rotate(recorded["discount"], shift)),
-            value_BTN,
-            value_BTN.roll(-1, dims=1),
-            packing.pad(trained).unsqueeze(-1),
-            self.gae_lambda,
-        )
-        advantage, alive = packing.pack(advantage_BTN), obs["alive"] & trained.unsqueeze(-1)
+        trained = constant(batch.trained, value.device)
+        reward, discount = (rotate(recorded[key], shift) for key in ("reward", "discount"))
+        advantage = advantages(packing, reward, discount, value, trained, self.gae_lambda)
+        alive = obs["alive"] & trained.unsqueeze(-1)
         return {
             "obs": obs,
             "act": rotate(batch.act, shift),
@@ -364,7 +346,3 @@ class ActorCritic(BasePolicy, OnPolicyHost):
                 history.append(torch.stack([each.detach() for each in terms.values()]))
         means = np.mean(torch.stack(history).tolist(), axis=0).tolist()
         return {**dict(zip(terms, means, strict=True)), "grad_norm": float(np.mean(norms))}
-
-
-def _memory_key(name: str, shift: int) -> str:
-    return f"{name}_{shift}" if shift else name

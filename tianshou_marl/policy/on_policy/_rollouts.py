@@ -1,17 +1,67 @@
-"""Rearranging on-policy rollouts: minibatches, and each agent's view of the others' experience."""
+"""A rollout as packed sequences: reading it, its advantages, and each agent's view of the others' steps."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import torch
 from tianshou.data import Batch
 from torch import Tensor
 
-from tianshou_marl._compat import as_batch
-from tianshou_marl.net import Observation, Packing, constant
+from tianshou_marl.data.sequences import TeamRows, gather_sequences, whole_runs
+from tianshou_marl.errors import BadValueError
+from tianshou_marl.functional import gae
+from tianshou_marl.net import Observation, Packing, as_tensors
 from tianshou_marl.spec import map_leaves
 
 _OF_THE_TEAM = ("global_state", "step")
+
+
+def read_rollout(
+    store: TeamRows,
+    given: Batch,
+    indices: np.ndarray,
+    discount_factor: float,
+    device: torch.device,
+    own_rewards: bool,
+) -> tuple[Batch, dict[str, Any]]:
+    """The sequences, and each agent's ``log_prob``, ``reward`` and first ``memory`` as they were recorded."""
+    buffer, spans = store.buffer, whole_runs(store, np.asarray(indices))
+    batch = gather_sequences(store, spans, discount_factor, device)
+    at_start = buffer.get(spans.first, "policy", Batch())
+    if "sampled" not in at_start or not buffer.policy.sampled[batch.index].all():
+        raise BadValueError(
+            "The buffer holds steps that no actor-critic sampled. Collect with this policy, without "
+            "random=True or greedy(), and in a hand-written loop without deterministic_eval."
+        )
+    # Rewards come from the given batch, which a subclass may have shaped, as it would in Tianshou.
+    packing, firsts = batch.packing, np.cumsum(spans.length) - spans.length
+    in_given = firsts[packing.sequence] + packing.time - packing.is_last
+    recorded = {
+        "shaped": given.rew[in_given].astype(np.float32),
+        "log_prob": buffer.policy.log_prob[batch.index],
+        "memory": at_start.get("memory_before", {}),
+    }
+    if own_rewards:
+        recorded["reward"] = np.asarray(given.info.rewards[in_given], dtype=np.float32)
+    recorded = as_tensors(recorded, device)
+    batch.rew = recorded.pop("shaped")
+    recorded.setdefault("reward", batch.rew.unsqueeze(-1).expand_as(batch.obs.alive))
+    return batch, recorded
+
+
+def advantages(
+    packing: Packing, reward: Tensor, discount: Tensor, value: Tensor, trained: Tensor, gae_lambda: float
+) -> Tensor:
+    """`gae` for packed values [R, N]. Each sequence's last row, which is not ``trained``, gives its future."""
+    reward_BTN, discount_BTN, value_BTN = map(packing.pad, (reward, discount, value))
+    valid_BT1 = packing.pad(trained).unsqueeze(-1)
+    return packing.pack(
+        gae(reward_BTN, discount_BTN, value_BTN, value_BTN.roll(-1, dims=1), valid_BT1, gae_lambda)
+    )
+
+
+def memory_key(name: str, shift: int) -> str:
+    return f"{name}_{shift}" if shift else name
 
 
 def rotate(tree: Any, shift: int) -> Any:
@@ -21,36 +71,3 @@ def rotate(tree: Any, shift: int) -> Any:
 
 def rotate_observation(obs: Observation, shift: int) -> dict[str, Any]:
     return {key: rotate(value, 0 if key in _OF_THE_TEAM else shift) for key, value in obs.items()}
-
-
-def minibatches(
-    batch: Batch, size: int | None, count: int, recurrent: bool, rng: np.random.Generator
-) -> Iterator[Batch]:
-    """Shuffle sequences, or steps without memory, into parts of about ``size``, or into ``count``."""
-    units = np.arange(len(batch.packing.lengths)) if recurrent else np.flatnonzero(batch.trained)
-    parts = len(units) // size if size else min(count, len(units))
-    if parts <= 1:
-        yield batch
-        return
-    for picked in np.array_split(rng.permutation(units), parts):
-        if recurrent:
-            packing = Packing(batch.packing.lengths[picked])
-            yield _select(batch, batch.packing.rows[picked[packing.sequence], packing.time], picked, packing)
-        else:
-            yield _select(batch, picked, picked, None)
-
-
-def _rows_of(leaf: Any, rows: np.ndarray) -> Any:
-    return leaf.index_select(0, constant(rows, leaf.device)) if isinstance(leaf, Tensor) else leaf[rows]
-
-
-def _select(batch: Batch, rows: np.ndarray, sequences: np.ndarray, packing: Packing | None) -> Batch:
-    """Whatever has an entry for each row is cut down to ``rows``, a subclass's own keys included."""
-
-    def take(leaf: Any) -> Any:
-        return _rows_of(leaf, rows) if getattr(leaf, "shape", ())[:1] == (len(batch.packing),) else leaf
-
-    part = {key: map_leaves(take, value) for key, value in batch.items() if key not in ("memory", "others")}
-    part.update(packing=packing, memory=map_leaves(lambda leaf: _rows_of(leaf, sequences), batch.memory))
-    part["others"] = {key: _select(other, rows, sequences, packing) for key, other in batch.others.items()}
-    return as_batch(part)
