@@ -1,5 +1,7 @@
 """One policy base class, with the classic hooks, on every Tianshou."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from torch import nn
@@ -85,6 +87,20 @@ class HostPolicy(_Base):
     def _in_training_step(self) -> bool:
         """Whether a trainer is collecting in order to learn, rather than to test."""
         return self.training if GENERATION == 0 else bool(self.is_within_training_step)
+
+
+@contextmanager
+def told_of_training(policy: Any, like: Any = None) -> Iterator[None]:
+    """Tell a policy that it is not being tested, or what the one ``like`` it was told.
+
+    Tianshou's trainers tell only the policy that they hold, and in Tianshou 0.5 they switch its mode instead.
+    """
+    own, flag = vars(policy) if GENERATION else {}, "is_within_training_step"
+    before, own[flag] = own.get(flag), True if like is None else vars(like).get(flag)
+    try:
+        yield
+    finally:
+        own[flag] = before
 
 
 def acting_part(policy: Any) -> Any:

@@ -13,6 +13,7 @@ import tianshou.trainer as stock
 from tianshou.utils import LazyLogger, MovAvg
 from tqdm import tqdm
 
+from tianshou_marl._compat._policy import told_of_training
 from tianshou_marl._compat._trainer import NAMES_IN_2
 from tianshou_marl._compat._version import GENERATION
 
@@ -69,14 +70,8 @@ class RoundTrainer:
 
     def collect(self, steps: int) -> None:
         """A round without updates. The policy is told, as by the trainer, that it is not being tested."""
-        before = vars(self._policy).get("is_within_training_step")
-        if GENERATION:
-            self._policy.is_within_training_step = True
-        try:
+        with told_of_training(self._policy):
             self._collector.collect(n_step=steps)
-        finally:
-            if GENERATION:
-                self._policy.is_within_training_step = before
 
     def run(self, steps: int, updates: int) -> list[Mapping[str, float]]:
         """Collect, update, and give each update's metrics. An on-policy learner always updates once."""
