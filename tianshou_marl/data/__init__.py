@@ -1,6 +1,6 @@
 """Faster stand-ins for Tianshou's buffer, collector and vector environments."""
 
-from tianshou_marl.data._columns import Columns, flatten, to_array
+from tianshou_marl.data._columns import Columns, flatten
 from tianshou_marl.data.buffer import TeamReplayBuffer, check_buffer_fits
 from tianshou_marl.data.collector import OverlappedCollector, TeamCollector
 from tianshou_marl.vector import (

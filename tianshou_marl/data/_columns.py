@@ -3,15 +3,12 @@
 from typing import Any
 
 import numpy as np
-import torch
 from tianshou.data import Batch
+
+from tianshou_marl.net import to_array
 
 Key = tuple[str, ...]
 Columns = dict[Key, np.ndarray]
-
-
-def to_array(value: Any) -> np.ndarray:
-    return value.detach().cpu().numpy() if isinstance(value, torch.Tensor) else np.asarray(value)
 
 
 def flatten(tree: Any, prefix: Key = ()) -> Columns:

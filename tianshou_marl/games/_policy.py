@@ -9,12 +9,12 @@ import torch
 from tianshou.data import Batch, ReplayBuffer
 
 from tianshou_marl._compat import EXPLORATION_HOOK, HostPolicy, as_batch, told_of_training, update_result
-from tianshou_marl.data import to_array
 from tianshou_marl.data.collector import Choice, actor_for
 from tianshou_marl.errors import BadTypeError, BadValueError
 from tianshou_marl.games._buffer import GameBuffer, Results, by_seat
 from tianshou_marl.games._frozen import FrozenPolicy
 from tianshou_marl.games._pool import LEARNER
+from tianshou_marl.net import to_array
 from tianshou_marl.policy import BasePolicy, Needs, own_generator
 from tianshou_marl.spec import GameSpec, TeamSpec, Tree, map_leaves, seat_difference
 

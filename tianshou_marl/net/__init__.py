@@ -7,7 +7,7 @@ from tianshou_marl.net._moments import RunningMoments
 from tianshou_marl.net._packing import Packing
 from tianshou_marl.net._q_critic import AgentQCritic, QCritic
 from tianshou_marl.net._recurrence import AgentOutput, Observation, is_per_agent, is_recurrent, zero_absent
-from tianshou_marl.net._transfer import as_tensors, constant, of_agents, to_host
+from tianshou_marl.net._transfer import as_tensors, constant, of_agents, to_array, to_host
 from tianshou_marl.net.encoders import make_encoder
 from tianshou_marl.net.kernels import reference_path
 from tianshou_marl.net.mixers import (

@@ -27,6 +27,10 @@ def to_host(tree: Any) -> Any:
     return _moved(tree, torch.device("cpu"), lambda leaf: not (leaf.is_cpu or leaf.requires_grad))
 
 
+def to_array(value: Any) -> np.ndarray:
+    return value.detach().cpu().numpy() if isinstance(value, Tensor) else np.asarray(value)
+
+
 def _narrowed(values: Tensor) -> Tensor:
     return values.float() if values.dtype is torch.float64 else values  # Apple's GPUs have no float64.
 

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from tianshou_marl._compat import EXPLORATION_HOOK, HostPolicy, as_batch, update_result
-from tianshou_marl.data import to_array
 from tianshou_marl.data.sequences import TeamRows
 from tianshou_marl.errors import BadTypeError, BadValueError, check_choice, check_number
 from tianshou_marl.net import (
@@ -25,6 +24,7 @@ from tianshou_marl.net import (
     as_tensors,
     network_for,
     step_arrays,
+    to_array,
     unroll,
 )
 from tianshou_marl.policy._acting import Decision, Memory, own_generator, placed, recall

@@ -3,7 +3,7 @@
 import numpy as np
 from tianshou.data import Batch, ReplayBuffer
 
-from tianshou_marl.data import to_array
+from tianshou_marl.net import to_array
 
 
 def shaping_metrics(batch: Batch, buffer: ReplayBuffer) -> dict[str, float]:

@@ -17,7 +17,7 @@ from tianshou_marl.data import TeamCollector, TeamVectorEnv, flatten
 from tianshou_marl.data.collector import Choice, HookActor
 from tianshou_marl.spec import GameSpec, TeamSpec, Tree, map_leaves
 from tianshou_marl.trainer._journal import Entry, Journal, packed, unpacked
-from tianshou_marl.vector import seed_globals
+from tianshou_marl.vector import load_envs, save_envs, seed_globals
 
 
 class _Noting(HookActor):
@@ -80,7 +80,7 @@ class Episodes(TeamCollector):
         """The environments' own ``state_dict()``s, if they have any that a checkpoint can hold."""
         if not (self._may_save and self._has_past):
             return None
-        states = self.env._broadcast("save", None)
+        states = save_envs(self.env)
         try:
             if all(state is not None for state in states):
                 return packed(states)
@@ -129,7 +129,7 @@ class Episodes(TeamCollector):
             for stretch in journal.stretches:
                 states, counts = stretch["env_states"], stretch["counts"]
                 if states is not None:
-                    self.env._run("load", range(self.env_num), unpacked(states))
+                    load_envs(self.env, unpacked(states))
                 self._start(stretch["seed"], states, None if self._is_training else counts[0])
                 self._repeating = _Repeating(stretch["actions"], self.policy.spec)
                 for count in counts:

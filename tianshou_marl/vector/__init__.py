@@ -10,5 +10,14 @@ from tianshou_marl.vector._batched import (
 )
 from tianshou_marl.vector._batched_game import BatchedGameEnv
 from tianshou_marl.vector._globals import process_restored, seed_globals
+from tianshou_marl.vector._stepping import (
+    Outcome,
+    load_envs,
+    reset_envs,
+    reset_seeded,
+    save_envs,
+    stacked,
+    step_envs,
+)
 from tianshou_marl.vector._vector_env import SharedVectorEnv, TeamVectorEnv
 from tianshou_marl.vector._watchdog import watching

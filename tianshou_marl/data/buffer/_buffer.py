@@ -10,11 +10,12 @@ from tianshou.data import Batch, ReplayBuffer, VectorReplayBuffer
 
 from tianshou_marl._compat import as_batch, keeps_obs_next
 from tianshou_marl._storage import Format
-from tianshou_marl.data._columns import Columns, flatten, to_array
+from tianshou_marl.data._columns import Columns, flatten
 from tianshou_marl.data.buffer._capacity import check_rows_fit
 from tianshou_marl.data.buffer._storage import Storage
 from tianshou_marl.data.buffer._table import distinct_bytes
 from tianshou_marl.errors import BadValueError
+from tianshou_marl.net import to_array
 from tianshou_marl.spec import map_leaves
 
 _KIND = "tianshou_marl.TeamReplayBuffer"

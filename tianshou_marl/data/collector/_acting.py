@@ -9,7 +9,7 @@ from gymnasium import Space
 from tianshou.data import Batch
 
 from tianshou_marl._compat import EXPLORATION_HOOK, as_batch
-from tianshou_marl.data._columns import to_array
+from tianshou_marl.net import to_array
 from tianshou_marl.spec import ActionSpec, Tree, map_leaves
 
 

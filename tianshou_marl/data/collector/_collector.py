@@ -11,10 +11,9 @@ from tianshou_marl._compat import Collected, CollectorBase
 from tianshou_marl.data.buffer import TeamReplayBuffer
 from tianshou_marl.data.collector._acting import HookActor, RandomActor, actor_for
 from tianshou_marl.data.collector._recording import Recorder, recorder_for
-from tianshou_marl.data.collector._stepping import reset_envs, stacked, step_envs
 from tianshou_marl.errors import BadValueError
 from tianshou_marl.spec import Tree, map_leaves
-from tianshou_marl.vector import TeamVectorEnv
+from tianshou_marl.vector import TeamVectorEnv, reset_envs, reset_seeded, stacked, step_envs
 
 _SPARE_STEPS_PER_ENV = 10_000
 
@@ -29,6 +28,10 @@ class _Running:
     memory: Any
     returns: np.ndarray
     lengths: np.ndarray
+
+    @classmethod
+    def begun(cls, count: int, obs: Tree, info: Tree) -> "_Running":
+        return cls(np.arange(count), obs, info, None, np.zeros(count), np.zeros(count, int))
 
     def select(self, rows: np.ndarray) -> "_Running":
         return _Running(**map_leaves(lambda value: None if value is None else value[rows], vars(self)))
@@ -167,16 +170,11 @@ class TeamCollector(CollectorBase):
     def _begin(self, reset_kwargs: Any) -> _Running:
         if not self._is_fresh:  # an exception or Tianshou's loop left the environments mid-episode
             self.reset_env(reset_kwargs)
-        obs, info = map(stacked, self._after_reset())
-        count = self.env_num
-        return _Running(np.arange(count), obs, info, None, np.zeros(count), np.zeros(count, int))
+        return _Running.begun(self.env_num, *map(stacked, self._after_reset()))
 
     def _begin_seeded(self, seeds: Sequence[int]) -> None:
         """Give each of the first environments of a ``TeamVectorEnv`` one reset, with its seed."""
-        count = len(seeds)
-        results = self.env._run("reset", range(count), [{"seed": seed} for seed in seeds])
-        obs, info = map(stacked, zip(*results, strict=True))
-        self._running = _Running(np.arange(count), obs, info, None, np.zeros(count), np.zeros(count, int))
+        self._running = _Running.begun(len(seeds), *reset_seeded(self.env, seeds))
 
     def _begin_again(self, now: _Running, ended: np.ndarray, actor: HookActor, kwargs: Any) -> None:
         obs, info = reset_envs(self.env, now.ids[ended], kwargs)

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from tianshou_marl._compat import as_batch
-from tianshou_marl.data._columns import flatten, to_array
+from tianshou_marl.data._columns import flatten
 from tianshou_marl.data.buffer import TeamReplayBuffer
 from tianshou_marl.data.collector._acting import Choice
-from tianshou_marl.data.collector._stepping import Outcome
+from tianshou_marl.net import to_array
 from tianshou_marl.spec import Tree, map_leaves, stack
+from tianshou_marl.vector import Outcome
 
 # Enough steps to spread a write's fixed cost, and few enough to stay in the processor's cache.
 _BLOCK_STEPS = 64

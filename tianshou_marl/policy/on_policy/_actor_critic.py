@@ -10,7 +10,6 @@ from tianshou.data import Batch, ReplayBuffer
 from torch import Tensor, nn
 
 from tianshou_marl._compat import OnPolicyHost, as_batch
-from tianshou_marl.data import to_array
 from tianshou_marl.errors import BadValueError, check_choice, check_count, check_number
 from tianshou_marl.functional import masked_mean
 from tianshou_marl.net import (
@@ -26,6 +25,7 @@ from tianshou_marl.net import (
     as_tensors,
     constant,
     is_recurrent,
+    to_array,
     to_host,
 )
 from tianshou_marl.policy._acting import Decision, placed, recall

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tianshou_marl.data import TeamReplayBuffer, to_array
+from tianshou_marl.data import TeamReplayBuffer
 from tianshou_marl.data.sequences import TeamRows
-from tianshou_marl.net import as_tensors
+from tianshou_marl.net import as_tensors, to_array
 from tianshou_marl.policy import BasePolicy
 from tianshou_marl.run import Row
 

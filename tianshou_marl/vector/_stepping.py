@@ -1,5 +1,6 @@
-"""Step any synchronous vector environment, and get arrays of our own."""
+"""What a collector asks of any synchronous vector environment. Ours are reached beneath their packing."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,10 +8,11 @@ from tianshou.data import Batch
 from tianshou.env import DummyVectorEnv
 
 from tianshou_marl._compat import step_dummy
-from tianshou_marl.data._columns import to_array
 from tianshou_marl.errors import BadTypeError
+from tianshou_marl.net import to_array
 from tianshou_marl.spec import Tree, map_leaves, stack
-from tianshou_marl.vector import BatchedVectorEnv, SharedVectorEnv, TeamVectorEnv
+from tianshou_marl.vector._batched import BatchedVectorEnv
+from tianshou_marl.vector._vector_env import SharedVectorEnv, TeamVectorEnv
 
 
 class Outcome(NamedTuple):
@@ -40,6 +42,12 @@ def reset_envs(env: Any, ids: np.ndarray, kwargs: dict[str, Any]) -> tuple[Tree,
     return stacked(obs), stacked(info)
 
 
+def reset_seeded(env: TeamVectorEnv, seeds: Sequence[int]) -> tuple[Tree, Tree]:
+    """Give each of the first environments one reset, with its seed."""
+    obs, info = zip(*env._run("reset", range(len(seeds)), [{"seed": seed} for seed in seeds]), strict=True)
+    return stacked(obs), stacked(info)
+
+
 def step_envs(env: Any, act: np.ndarray, ids: np.ndarray) -> Outcome:
     if getattr(env.step, "__func__", None) is BatchedVectorEnv.step:
         return Outcome(*env._step(act, ids))
@@ -57,3 +65,12 @@ def step_envs(env: Any, act: np.ndarray, ids: np.ndarray) -> Outcome:
     info = stack(infos)
     info["env_id"] = ids
     return Outcome(stack(obs), np.array(rew), np.array(terminated, bool), np.array(truncated, bool), info)
+
+
+def save_envs(env: TeamVectorEnv) -> list[Any]:
+    """Each environment's own ``state_dict()``, or None for one that has none."""
+    return env._broadcast("save", None)
+
+
+def load_envs(env: TeamVectorEnv, states: Sequence[Any]) -> None:
+    env._run("load", range(env.env_num), states)
