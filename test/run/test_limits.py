@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from tianshou_marl.data.buffer import _capacity, memory_limit
+from tianshou_marl import _machine
+from tianshou_marl._machine import memory_limit
 from tianshou_marl.trainer import available_cores
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Control groups are Linux's.")
@@ -43,8 +44,8 @@ LAYOUTS = {
 def groups(tmp_path, monkeypatch):
     monkeypatch.delenv("TIANSHOU_MARL_CORES")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16))
-    monkeypatch.setattr(_capacity, "_GROUPS", tmp_path)
-    monkeypatch.setattr(_capacity, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(_machine, "_GROUPS", tmp_path)
+    monkeypatch.setattr(_machine, "_MEMBERSHIP", tmp_path / "membership")
     return tmp_path
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 from torch import Tensor
 
+from tianshou_marl._machine import memory_limit
 from tianshou_marl.config._fitting import state_bytes
 from tianshou_marl.config._run_config import RunConfig
 from tianshou_marl.config._settings import RolloutSettings
-from tianshou_marl.data.buffer import memory_limit
 from tianshou_marl.errors import TooLargeError
 from tianshou_marl.policy import BasePolicy
 

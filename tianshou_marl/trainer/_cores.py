@@ -1,30 +1,16 @@
 """How many cores a run takes, and for what."""
 
 import multiprocessing
-import os
-import sys
 from typing import NamedTuple
 
+from tianshou_marl._machine import available_cores
 from tianshou_marl.config import RunConfig
-from tianshou_marl.data.buffer import group_limits
 from tianshou_marl.env import is_benchmark_name
-from tianshou_marl.errors import check_count
 from tianshou_marl.vector import can_fork
 
-#: The variable of the environment that says how many cores a process may count on.
-CORES_VARIABLE = "TIANSHOU_MARL_CORES"
 _MOST_BY_DEFAULT = 8
 _SHORTEST_SHARED_RUN = 10_000
 _FEWEST_ENVS_IN_A_SHARE = 4
-
-
-def available_cores() -> int:
-    if stated := os.environ.get(CORES_VARIABLE):
-        check_count(CORES_VARIABLE, int(stated) if stated.isdecimal() else stated, 1)
-        return int(stated)
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    quotas = group_limits("cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
-    return min([cores, *(max(quota // period, 1) for quota, period in quotas)])
 
 
 class Cores(NamedTuple):

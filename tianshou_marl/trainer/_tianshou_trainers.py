@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium.spaces import Dict
 
 from tianshou_marl._compat import run_trainer
+from tianshou_marl._machine import check_rows_fit
 from tianshou_marl.data import TeamReplayBuffer
-from tianshou_marl.data.buffer import check_rows_fit
 from tianshou_marl.errors import BadTypeError, BadValueError, check_count, check_number
 from tianshou_marl.net import AgentNet
 from tianshou_marl.policy import Needs

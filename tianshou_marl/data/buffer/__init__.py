@@ -3,8 +3,6 @@
 import sys
 
 from tianshou_marl.data.buffer._buffer import TeamReplayBuffer, check_buffer_fits
-from tianshou_marl.data.buffer._capacity import check_rows_fit, group_limits, memory_limit
-from tianshou_marl.data.buffer._table import distinct_bytes
 
 # Pickles of release 0.1.0 name these modules where they were then.
 for _name in ("_buffer", "_observations", "_storage", "_table"):

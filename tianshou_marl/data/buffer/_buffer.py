@@ -9,9 +9,9 @@ import numpy as np
 from tianshou.data import Batch, ReplayBuffer, VectorReplayBuffer
 
 from tianshou_marl._compat import as_batch, keeps_obs_next
+from tianshou_marl._machine import check_rows_fit
 from tianshou_marl._storage import Format
 from tianshou_marl.data._columns import Columns, flatten
-from tianshou_marl.data.buffer._capacity import check_rows_fit
 from tianshou_marl.data.buffer._storage import Storage
 from tianshou_marl.data.buffer._table import distinct_bytes
 from tianshou_marl.errors import BadValueError

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from tianshou_marl._compat import nest
+from tianshou_marl._machine import check_rows_fit
 from tianshou_marl.data._columns import Columns, Key
-from tianshou_marl.data.buffer._capacity import check_rows_fit
 from tianshou_marl.data.buffer._observations import Observations
 from tianshou_marl.data.buffer._table import Table, distinct_bytes, nan_rows
 from tianshou_marl.errors import BadValueError

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tianshou_marl._machine import check_rows_fit
 from tianshou_marl.data._columns import Columns, Key
-from tianshou_marl.data.buffer._capacity import check_rows_fit
 from tianshou_marl.errors import BadTypeError, BadValueError
 from tianshou_marl.net.kernels import take_rows
 

@@ -1,16 +1,19 @@
-"""What the machine or its container allows, and refusing storage that is larger."""
+"""The cores and the memory that the machine or its container allows, and refusing storage that is larger."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from tianshou_marl.errors import TooLargeError
+from tianshou_marl.errors import TooLargeError, check_count
 
+#: The variable of the environment that says how many cores a process may count on.
+CORES_VARIABLE = "TIANSHOU_MARL_CORES"
 _GROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
-def group_limits(controller: str, file: str, *older_files: str) -> Iterator[list[int]]:
+def _group_limits(controller: str, file: str, *older_files: str) -> Iterator[list[int]]:
     """The numbers in ``file`` of each control group around this process that sets a limit.
 
     The first version of control groups has a tree for each controller, and ``older_files`` instead.
@@ -28,11 +31,20 @@ def group_limits(controller: str, file: str, *older_files: str) -> Iterator[list
                     yield list(map(int, words))
 
 
+def available_cores() -> int:
+    if stated := os.environ.get(CORES_VARIABLE):
+        check_count(CORES_VARIABLE, int(stated) if stated.isdecimal() else stated, 1)
+        return int(stated)
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    quotas = _group_limits("cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    return min([cores, *(max(quota // period, 1) for quota, period in quotas)])
+
+
 def memory_limit() -> float:
     if not hasattr(os, "sysconf"):
         return float("inf")  # Windows itself refuses an allocation that it cannot back.
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limits = group_limits("memory", "memory.max", "memory.limit_in_bytes")
+    limits = _group_limits("memory", "memory.max", "memory.limit_in_bytes")
     return min([physical, *(most for (most,) in limits)])
 
 
