@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -96,7 +95,7 @@ class TeamEnv(gym.Env):
         self._adapter = adapter_for(env, self._options)
         self._layout = Layout(self._adapter.roster, self._options)
         self._team = Team(self._layout, self._adapter.state, self._is_terminal)
-        self.team_spec = replace(self._layout.spec, ids=self._layout.own_ids())
+        self.team_spec = self._layout.spec_with_ids()
         self.observation_space = self._layout.observation_space
         self.action_space = self._layout.action_space
         self.metadata = {"render_modes": [], **(getattr(env, "metadata", None) or {})}

@@ -1,7 +1,7 @@
 """Between an agent's own discrete action space and the indices that a network chooses from."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tianshou_marl.errors import BadValueError
-from tianshou_marl.spec._observations import leaves_of
+from tianshou_marl.spec._observations import leaves_of, shaped_like
 from tianshou_marl.spec._team import Space
 
 
@@ -35,11 +35,17 @@ class ActionCodec:
         """The action with this index, in the agent's own space."""
         if self._is_scalar:
             return self._starts[0] + index
-        choices = np.unravel_index(index, self._counts)
-        return _build(self._space, (int(c) + s for c, s in zip(choices, self._starts, strict=True)))
+        pairs = zip(np.unravel_index(index, self._counts), self._starts, strict=True)
+        choices = (int(choice) + start for choice, start in pairs)
+
+        def take(leaf: Space) -> Any:
+            values = [next(choices) for _ in leaf.counts]
+            return np.array(values, leaf.dtype).reshape(leaf.shape) if leaf.shape else values[0]
+
+        return shaped_like(self._space, take)
 
     def index(self, action: Any) -> int:
-        """The inverse of :meth:`decode`, raising ``ValueError`` for an action outside the space."""
+        """The inverse of `decode`, raising ``ValueError`` for an action outside the space."""
         try:
             values = np.concatenate([np.ravel(reduce(getitem, path, action)) for path, _ in self._leaves])
             if len(values) == len(self._counts) and (values == values.astype(int)).all():
@@ -150,12 +156,3 @@ def _flags(raw: Any) -> np.ndarray:
         if np.count_nonzero(flags) == np.count_nonzero(values):
             return flags
     raise BadValueError(f"action_mask is {raw!r:.80}. Give 1 for an allowed action and 0 for any other.")
-
-
-def _build(space: Space, choices: Iterator[int]) -> Any:
-    if space.kind == "dict":
-        return {key: _build(part, choices) for key, part in zip(space.keys, space.parts, strict=True)}
-    if space.kind == "tuple":
-        return tuple(_build(part, choices) for part in space.parts)
-    values = [next(choices) for _ in space.counts]
-    return np.array(values, space.dtype).reshape(space.shape) if space.shape else values[0]

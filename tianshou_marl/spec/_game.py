@@ -72,7 +72,7 @@ class GameSpec:
         return GameActions([team.actions for team in self.teams.values()])
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data that :meth:`from_dict` reads back."""
+        """Plain data that `from_dict` reads back."""
         teams = {name: team.to_dict() for name, team in self.teams.items()}
         return {"teams": teams, "is_turn_based": self.is_turn_based}
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -35,6 +35,13 @@ def leaves_of(space: Space, path: Path = ()) -> Iterator[tuple[Path, Space]]:
             yield from leaves_of(part, (*path, key))
     else:
         yield path, space
+
+
+def shaped_like(space: Space, take: Callable[[Space], Any]) -> Any:
+    """A value that is nested as the space is, with what ``take`` gives for each of its leaves in turn."""
+    if space.kind == "dict":
+        return {key: shaped_like(part, take) for key, part in zip(space.keys, space.parts, strict=True)}
+    return tuple(shaped_like(part, take) for part in space.parts) if space.kind == "tuple" else take(space)
 
 
 def path_text(root: str, path: Path) -> str:

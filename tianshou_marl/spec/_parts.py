@@ -1,7 +1,6 @@
 """Between an agent's own action space and its row of a team's action that has parts."""
 
 import math
-from collections.abc import Callable
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 from tianshou_marl.errors import BadValueError
 from tianshou_marl.spec._action_spec import ActionSpec
 from tianshou_marl.spec._actions import ActionCodec, choice_masks
-from tianshou_marl.spec._observations import leaves_of
+from tianshou_marl.spec._observations import leaves_of, shaped_like
 from tianshou_marl.spec._team import Space, actions_in
 
 
@@ -94,18 +93,12 @@ class PartsCodec:
             array, unused[leaf.kind] = _cast(numbers[..., :size], leaf), numbers[..., size:]
             return int(array) if leaf.kind == "discrete" and not array.shape else array
 
-        return _nested(self._space, take)
+        return shaped_like(self._space, take)
 
 
 def _cast(numbers: np.ndarray, leaf: Space) -> np.ndarray:
     numbers = numbers if leaf.dtype.startswith("float") else numbers.round()
     return numbers.astype(leaf.dtype).reshape(numbers.shape[:-1] + leaf.shape)
-
-
-def _nested(space: Space, take: Callable[[Space], Any]) -> Any:
-    if space.kind == "dict":
-        return {key: _nested(part, take) for key, part in zip(space.keys, space.parts, strict=True)}
-    return tuple(_nested(part, take) for part in space.parts) if space.kind == "tuple" else take(space)
 
 
 def _limits(leaf: Space) -> list[tuple[float, float]]:

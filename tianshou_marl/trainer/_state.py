@@ -21,7 +21,7 @@ from tianshou_marl.trainer._cores import cores_for
 from tianshou_marl.trainer._learner import Learner
 from tianshou_marl.trainer._pooling import PoolingWatch
 from tianshou_marl.trainer._schedule import Schedule
-from tianshou_marl.trainer._weights import agent_net_of, start_from, tensors_of
+from tianshou_marl.trainer._weights import design_of, start_from, tensors_of
 from tianshou_marl.trainer.callbacks import Callback, Callbacks, RoundResult
 from tianshou_marl.trainer.evaluation import Evaluations
 
@@ -211,7 +211,7 @@ class RunState:
         return found
 
     def _as_weights(self, tensors: dict[str, Any], step: int, score: float | None) -> Weights:
-        return Weights(tensors, self.config.spec, agent_net_of(self.policy), step, score)
+        return Weights(tensors, self.config.spec, design_of(self.policy), step, score)
 
     def state_dict(self) -> dict[str, Any]:
         """A copy, which the run does not change as it goes on."""

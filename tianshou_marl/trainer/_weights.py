@@ -23,7 +23,7 @@ def tensors_of(policy: BasePolicy) -> dict[str, torch.Tensor]:
     }
 
 
-def agent_net_of(policy: BasePolicy) -> dict[str, object] | None:
+def design_of(policy: BasePolicy) -> dict[str, object] | None:
     """The arguments of an ``AgentNet`` or ``MessageNet`` that acts as the policy does, if there is one."""
     model: Any = policy.model
     if type(model) not in (AgentNet, MessageNet) or not policy.acts_by_model_alone():

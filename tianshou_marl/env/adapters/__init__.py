@@ -1,6 +1,6 @@
 """One adapter for each environment API. An adapter only reads its API, and gives frames."""
 
-from tianshou_marl.env.adapters._base import Adapter, Frame, Roster, SourceError, is_holding, per_agent_infos
+from tianshou_marl.env.adapters._base import Frame, Roster, SourceError, is_holding
 from tianshou_marl.env.adapters._choice import adapter_for
 from tianshou_marl.env.adapters._layers import owner_of, unwrap
 from tianshou_marl.env.adapters._smac import SeededAtLaunch

@@ -1,6 +1,7 @@
 """All that can be worked out about a team before its first step."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -80,11 +81,11 @@ class Layout:
             space.kind == "discrete" and not space.shape and space.starts == (0,) for space in moves
         )
 
-    def own_ids(self) -> tuple[str | int, ...]:
-        """The learners' ids, if any is a number."""
+    def spec_with_ids(self) -> TeamSpec:
+        """With the learners' own ids, if any is a number."""
         numbers = {str(each): int(each) for each in self.roster.ids if isinstance(each, int | np.integer)}
         ids = tuple(numbers.get(name, name) for name in self.spec.agents)
-        return () if ids == self.spec.agents else ids
+        return replace(self.spec, ids=() if ids == self.spec.agents else ids)
 
     def _declared(self, option: str) -> Declaration:
         """The user's sets of units, or else those that the environment is known to have."""

@@ -12,7 +12,7 @@ from tianshou_marl.env.adapters import Roster
 from tianshou_marl.env.team._layout import Layout
 from tianshou_marl.env.team._opponents import OpponentRunner, opponents
 from tianshou_marl.errors import BadTypeError, BadValueError
-from tianshou_marl.spec import GameSpec, TeamSpec
+from tianshou_marl.spec import GameSpec
 
 Teams = Mapping[str, Learners]
 
@@ -69,7 +69,7 @@ class Sides:
         members = divide(roster.agents, teams, others)
         own = replace(options, others="random", metrics=())
         self.layouts = [Layout(roster, replace(own, learners=agents)) for agents in members.values()]
-        self.spec = GameSpec(dict(zip(members, map(_with_ids, self.layouts), strict=True)), turns)
+        self.spec = GameSpec(dict(zip(members, map(Layout.spec_with_ids, self.layouts), strict=True)), turns)
         players = [agent for agents in members.values() for agent in agents]
         self._roster, self._all = roster, replace(own, learners=players, others=others or "random")
         self.action_space = self.spec.actions.team_space()
@@ -85,7 +85,3 @@ class Sides:
     def scripted(self) -> list[OpponentRunner]:
         """One world's agents that are in no team."""
         return opponents(self._roster, self._all)
-
-
-def _with_ids(layout: Layout) -> TeamSpec:
-    return replace(layout.spec, ids=layout.own_ids())

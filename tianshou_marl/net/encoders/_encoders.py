@@ -112,8 +112,8 @@ class _JoinedEncoder(Encoder):
 class _ModuleEncoder(Encoder):
     """Runs a module over rows, at most ``chunk_rows`` at a time (``None``: all at once).
 
-    :param item_axes: how many of a lone field's last axes make one row. The axes before them, which
-        are the agents of a joined state, are encoded one by one and laid side by side.
+    ``item_axes`` says how many of a lone field's last axes make one row. The axes before them, which
+    are the agents of a joined state, are encoded one by one and laid side by side.
     """
 
     def __init__(self, fields: tuple[Field, ...], module: nn.Module, item_axes: int | None = None) -> None:

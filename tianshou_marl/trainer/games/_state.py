@@ -13,7 +13,7 @@ from tianshou_marl.games import FrozenPolicy, GameBuffer, SelfPlayPolicy
 from tianshou_marl.run import Row, Weights
 from tianshou_marl.trainer._learner import Learner
 from tianshou_marl.trainer._state import RunState, checked_policy
-from tianshou_marl.trainer._weights import agent_net_of
+from tianshou_marl.trainer._weights import design_of
 from tianshou_marl.trainer.evaluation import GameEvaluations
 
 # The game's own rows serve only Tianshou's statistics, and a collector writes at most this many at once.
@@ -117,7 +117,7 @@ class GameState(RunState):
     def _as_weights(self, tensors: dict[str, Any], step: int, score: float | None) -> Weights:
         teams = {}
         for name, policy in self.policy.learners.items():
-            design = {"prefix": f"{self.policy.key_of(name)}.", "agent_net": agent_net_of(policy)}
+            design = {"prefix": f"{self.policy.key_of(name)}.", "agent_net": design_of(policy)}
             for team, spec in self.policy.teams_of(name).items():
                 teams[team] = {**design, "spec": spec.to_dict()}
         first = self.config.spec.teams[next(iter(teams))]
