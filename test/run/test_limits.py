@@ -6,8 +6,7 @@ import sys
 import pytest
 
 from tianshou_marl import _machine
-from tianshou_marl._machine import memory_limit
-from tianshou_marl.trainer import available_cores
+from tianshou_marl._machine import available_cores, memory_limit
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Control groups are Linux's.")
 

@@ -1,4 +1,4 @@
-"""What every algorithm shares: acting, exploring, the update cycle and saved state."""
+"""What every algorithm shares: Tianshou's hooks, exploring, the update cycle and saved state."""
 
 import time
 from abc import abstractmethod
@@ -12,30 +12,21 @@ from tianshou.data import Batch, ReplayBuffer
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from tianshou_marl._compat import EXPLORATION_HOOK, HostPolicy, as_batch, update_result
+from tianshou_marl._compat import EXPLORATION_HOOK, as_batch, update_result
 from tianshou_marl.data.sequences import TeamRows
 from tianshou_marl.errors import BadTypeError, BadValueError, check_choice, check_number
 from tianshou_marl.net import (
-    ActionHead,
     AgentNet,
-    AgentOutput,
     Observation,
-    Packing,
-    as_tensors,
     network_for,
-    step_arrays,
-    to_array,
-    unroll,
 )
-from tianshou_marl.policy._acting import Decision, Memory, own_generator, placed, recall
+from tianshou_marl.policy._acting import Acting, Memory, own_generator
 from tianshou_marl.policy._needs import Needs
 from tianshou_marl.policy._saved_state import FORMAT, check_fits, pack, restore_optimizers
 from tianshou_marl.policy._shaping import shaping_metrics
 from tianshou_marl.policy._validation import (
-    ObservationCheck,
     check_network,
     check_observation,
-    check_outputs,
     check_spec,
     usable_device,
 )
@@ -48,10 +39,10 @@ from tianshou_marl.policy.optim import (
     descend,
     step_scheduler,
 )
-from tianshou_marl.spec import ActionSpec, TeamSpec, map_leaves
+from tianshou_marl.spec import TeamSpec, map_leaves
 
 
-class BasePolicy(HostPolicy):
+class BasePolicy(Acting):
     """A team's learner, as one Tianshou policy. A subclass defines at least `learn`.
 
     Args:
@@ -109,7 +100,7 @@ class BasePolicy(HostPolicy):
         self.eps = 0.0
         self.updates = 0
         self._greedy = self._has_descended = False
-        self._observation_check, self._rng = ObservationCheck(), own_generator()
+        self._rng = own_generator()
 
     @classmethod
     def build_network(
@@ -130,10 +121,6 @@ class BasePolicy(HostPolicy):
         """The optimiser, or the first of ``optimizers`` where there are several groups."""
         return self.optimizers[0]
 
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
-
     # Acting
 
     def forward(self, batch: Batch, state: Any = None, input: str = "obs", **kwargs: Any) -> Batch:
@@ -147,7 +134,7 @@ class BasePolicy(HostPolicy):
             return self._respond(batch, state)
 
     def _respond(self, batch: Batch, state: Any) -> Batch:
-        act, logits, memory, extras = self._decide(self._observation_check(batch.obs, self.spec), state)
+        act, logits, memory, extras = self._decide(self._checked(batch.obs), state)
         # A Batch, because the stock collectors do not reset a bare tensor between episodes.
         result = {"act": act, "logits": logits, "state": memory or None}
         return as_batch({**result, "policy": extras} if extras else result)
@@ -155,7 +142,7 @@ class BasePolicy(HostPolicy):
     def act(self, obs: Observation, memory: Any = None) -> tuple[np.ndarray, Memory | None, dict[str, Any]]:
         """`forward` on plain dicts of arrays: the actions, the new memory, and entries for the buffer."""
         with torch.no_grad():
-            act, _, memory, extras = self._decide(self._observation_check(obs, self.spec), memory)
+            act, _, memory, extras = self._decide(self._checked(obs), memory)
         return act, memory or None, extras
 
     def can_skip_hooks(self) -> bool:
@@ -173,33 +160,6 @@ class BasePolicy(HostPolicy):
         return any(
             name in vars(self) or getattr(type(self), name) is not getattr(BasePolicy, name) for name in names
         )
-
-    def _step(self, net: nn.Module, obs: Observation, memory: Tensor | None) -> AgentOutput:
-        """One step of a network, on arrays or tensors. The network takes its fast path if it has one."""
-        if output := step_arrays(net, obs, memory):
-            return output
-        device = self.device
-        return self._unroll(net, as_tensors(obs, device), None if memory is None else memory.to(device), None)
-
-    def _unroll(
-        self, net: nn.Module, obs: Observation, memory: Tensor | None, packing: Packing | None
-    ) -> AgentOutput:
-        output = unroll(net, obs, memory, packing)
-        if net is self.model:
-            check_outputs(net, output.values, self.spec)
-        return output
-
-    def _decide(self, obs: Observation, memory: Any) -> Decision:
-        seen, memory = placed(obs, memory, self.device)
-        utilities, carried, _ = self._step(self.model, seen, recall(memory, "h", seen))
-        act = self._choose(utilities.detach().cpu(), to_array(obs["mask"]))
-        return Decision(act, utilities, {} if carried is None else {"h": carried}, {})
-
-    def _choose(self, outputs: Tensor, mask: np.ndarray) -> np.ndarray:
-        """The action for the model's ``outputs``, which are on the host. By default it is the greedy one."""
-        if self.spec.actions.is_index:
-            return ActionSpec.best(to_array(outputs), mask)
-        return ActionHead(self.spec.actions, outputs, torch.from_numpy(mask)).mode().numpy()
 
     def compute_action(self, obs: Any, info: Any = None, state: Any = None) -> Any:
         """The actions for one observation, with no batch axis. Use `forward` to carry memory on."""

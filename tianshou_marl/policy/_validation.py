@@ -65,20 +65,6 @@ def check_observation(obs: Any, spec: TeamSpec) -> None:
             )
 
 
-class ObservationCheck:
-    """Gives a team observation as plain dicts. It is checked only if its shapes change, as that is slow."""
-
-    _passed: Any = None
-
-    def __call__(self, obs: Any, spec: TeamSpec) -> dict[str, Any]:
-        obs = obs if type(obs) is dict else map_leaves(lambda leaf: leaf, obs)
-        shapes = type(obs) is dict and {key: getattr(value, "shape", None) for key, value in obs.items()}
-        if shapes != self._passed or isinstance(obs["obs"], dict):
-            check_observation(obs, spec)
-            self._passed = shapes
-        return obs
-
-
 def _shapes(spec: TeamSpec) -> dict[str, Any]:
     def of(fields: tuple[Field, ...], *agents: int) -> Any:
         by_name = {field.name: (*agents, *field.shape) for field in fields}

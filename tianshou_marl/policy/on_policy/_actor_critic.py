@@ -28,7 +28,7 @@ from tianshou_marl.net import (
     to_array,
     to_host,
 )
-from tianshou_marl.policy._acting import Decision, placed, recall
+from tianshou_marl.policy._acting import Decision
 from tianshou_marl.policy._base import BasePolicy
 from tianshou_marl.policy._needs import Needs
 from tianshou_marl.policy._return_scale import ReturnScale
@@ -214,12 +214,12 @@ class ActorCritic(BasePolicy, OnPolicyHost):
         # The critic's memory is kept up too, or a rollout that begins mid-episode could not restore it.
         nets = {"h": self.model, "critic": self.critic} if is_recurrent(self.critic) else {"h": self.model}
         outputs, before, after = {}, {}, {}
-        seen, memory = placed(obs, memory, self.device)
+        seen, memory = self._placed(obs, memory)
         for shift in (0, *self._shifts):
             view = rotate_observation(as_tensors(seen, self.device), shift) if shift else seen
             for name, net in nets.items():
                 key = memory_key(name, shift)
-                recalled = recall(memory, key, seen)
+                recalled = self._recall(memory, key, seen)
                 outputs[key], carried, _ = self._step(net, view, recalled)
                 if carried is not None:
                     before[key] = torch.zeros_like(carried) if recalled is None else recalled

@@ -52,7 +52,7 @@ def read_rollout(
 def advantages(
     packing: Packing, reward: Tensor, discount: Tensor, value: Tensor, trained: Tensor, gae_lambda: float
 ) -> Tensor:
-    """`gae` for packed values [R, N]. Each sequence's last row, which is not ``trained``, gives its future."""
+    """`gae` for packed values [R, N]. A sequence's last row is not ``trained``, and gives its future."""
     reward_BTN, discount_BTN, value_BTN = map(packing.pad, (reward, discount, value))
     valid_BT1 = packing.pad(trained).unsqueeze(-1)
     return packing.pack(
