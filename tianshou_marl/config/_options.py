@@ -27,7 +27,7 @@ class Options:
         self.policy_class, self._code = code.policy_class(), code
         self._needs = self.policy_class.needs
         self.family = RolloutSettings if self._needs.data == "rollouts" else ReplaySettings
-        self.accepted = arguments_of(self.policy_class)
+        self.accepted = arguments_of(self.policy_class)  # type: ignore[arg-type]
         self._own_networks = code.network_classes()
         for name in self._own_networks.keys() - self.accepted.keys():
             raise BadValueError(f"{self.policy_class.__name__} takes no {name}, so leave out {name}_class.")
