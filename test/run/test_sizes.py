@@ -99,3 +99,9 @@ def test_every_algorithm_learns_at_one_size_and_plays_at_another(algorithm):
     pace = {"step_per_collect": 60} if algorithm in ("iac", "ippo", "mappo") else {"update_per_step": 0.07}
     run = train(algorithm, ENV, steps=3000, model={"sharing": "all"}, **pace, **QUICK)
     assert evaluate(run, env=ENV, env_kwargs=LARGER, episodes=30).mean > 0.8
+
+
+@pytest.mark.parametrize("algorithm", ["qmix", "mappo", "masac"])
+def test_agents_play_where_only_the_global_state_has_changed(algorithm):
+    run = train(algorithm, "memory", steps=20, **QUICK)
+    assert evaluate(run, env_kwargs={"delay": 7}, episodes=2).metrics["length"] == 9

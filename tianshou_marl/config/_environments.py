@@ -118,19 +118,20 @@ def spec_of(envs: Any) -> TeamSpec:
     return envs.get_env_attr("team_spec", 0)[0]
 
 
-def check_same_team(envs: Any, trained: TeamSpec | GameSpec) -> None:
+def check_same_team(envs: Any, trained: TeamSpec | GameSpec, *, learns: bool = True) -> None:
+    """Only learning reads the global state, so a team that just plays may meet another."""
     found: Any = spec_of(envs)
     if isinstance(trained, GameSpec):
         for name, team in trained.teams.items():
-            _check_same(found.teams[name], team)
+            _check_same(found.teams[name], team, learns)
     else:
-        _check_same(found, trained)
+        _check_same(found, trained, learns)
 
 
-def _check_same(found: TeamSpec, trained: TeamSpec) -> None:
+def _check_same(found: TeamSpec, trained: TeamSpec, learns: bool) -> None:
     # With other bounds, the same outputs would be other actions.
     bounds = () if found.actions.is_index and trained.actions.is_index else ("action_spaces",)
-    for name in ("agents", "action_counts", *bounds, "obs", "state", "groups"):
+    for name in ("agents", "action_counts", *bounds, "obs", *(["state"] if learns else []), "groups"):
         if getattr(found, name) != getattr(trained, name):
             raise BadValueError(
                 f"This is not the environment that the run was trained on: its {name} are "

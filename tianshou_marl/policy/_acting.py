@@ -49,7 +49,8 @@ class Acting(HostPolicy):
         obs = obs if type(obs) is dict else map_leaves(lambda leaf: leaf, obs)
         shapes = type(obs) is dict and {key: getattr(value, "shape", None) for key, value in obs.items()}
         if shapes != self._checked_shapes or isinstance(obs["obs"], dict):
-            check_observation(obs, self.spec)
+            # Agents act without the global state, so they can be evaluated where only that differs.
+            check_observation(obs, self.spec, ignored="global_state" if self._greedy else None)
             self._checked_shapes = shapes
         return obs
 

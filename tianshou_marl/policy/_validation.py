@@ -48,7 +48,7 @@ def check_outputs(model: nn.Module, values: Tensor, spec: TeamSpec) -> None:
         )
 
 
-def check_observation(obs: Any, spec: TeamSpec) -> None:
+def check_observation(obs: Any, spec: TeamSpec, ignored: str | None = None) -> None:
     """``obs`` is what should be a team observation, with one leading axis."""
     if not isinstance(obs, Mapping) or not obs.keys() >= _KEYS:
         found = f"has the keys {list(obs)}" if isinstance(obs, Mapping) else "is a bare array"
@@ -57,12 +57,20 @@ def check_observation(obs: Any, spec: TeamSpec) -> None:
             "vector environment: tianshou_marl.env.TeamEnv(env)."
         )
     for key, expected in _shapes(spec).items():
-        found = map_leaves(lambda leaf: tuple(leaf.shape[1:]), obs[key]) if key in obs else expected
-        if found != expected:
+        found = _shape_of(obs[key]) if key in obs else expected
+        if found != expected and key != ignored:
             raise BadValueError(
                 f"This policy was built for another environment: it expects {key!r} of shape {expected}, "
                 f"and got {found}. Build it from the team_spec of the environment that it runs in."
             )
+
+
+def has_other_state(obs: Mapping[str, Any], spec: TeamSpec) -> bool:
+    return "global_state" in obs and _shape_of(obs["global_state"]) != _shapes(spec)["global_state"]
+
+
+def _shape_of(value: Any) -> Any:
+    return map_leaves(lambda leaf: tuple(leaf.shape[1:]), value)
 
 
 def _shapes(spec: TeamSpec) -> dict[str, Any]:

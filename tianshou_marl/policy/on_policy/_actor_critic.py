@@ -32,7 +32,7 @@ from tianshou_marl.policy._acting import Decision
 from tianshou_marl.policy._base import BasePolicy
 from tianshou_marl.policy._needs import Needs
 from tianshou_marl.policy._return_scale import ReturnScale
-from tianshou_marl.policy._validation import check_spec
+from tianshou_marl.policy._validation import check_spec, has_other_state
 from tianshou_marl.policy.on_policy._deviations import Deviations
 from tianshou_marl.policy.on_policy._minibatches import minibatches
 from tianshou_marl.policy.on_policy._rollouts import (
@@ -212,7 +212,9 @@ class ActorCritic(BasePolicy, OnPolicyHost):
 
     def _decide(self, obs: Observation, memory: Any) -> Decision:
         # The critic's memory is kept up too, or a rollout that begins mid-episode could not restore it.
-        nets = {"h": self.model, "critic": self.critic} if is_recurrent(self.critic) else {"h": self.model}
+        nets = {"h": self.model}
+        if is_recurrent(self.critic) and not (self._greedy and has_other_state(obs, self.spec)):
+            nets["critic"] = self.critic
         outputs, before, after = {}, {}, {}
         seen, memory = self._placed(obs, memory)
         for shift in (0, *self._shifts):

@@ -96,7 +96,7 @@ def _restore(
         with closing(resolved.environments.vector(1)) as envs:
             team = spec_of(envs)
             if not fits_any_team(policy.model):
-                check_same_team(envs, weights.spec)
+                check_same_team(envs, weights.spec, learns=False)
             elif team != weights.spec:
                 resolved = config_of_run(run, code, team.to_dict(), **changes)
                 policy = resolved.build_policy()
@@ -135,8 +135,9 @@ def evaluate(
         device: where the policy runs.
         workers: processes that step the environments; by default as in training.
         env: needed if the run's is the user's own, since a folder alone never imports code. The same goes
-            for ``algorithm``, ``model_class``, ``mixer_class`` and ``teams``. Another with the same spaces
-            will do, and so will one of another size, if the agents read sets of units.
+            for ``algorithm``, ``model_class``, ``mixer_class`` and ``teams``. Another with the same
+            observations and actions will do, and so will one of another size, if the agents read sets of
+            units.
         env_kwargs: replace those of the run's that have the same names.
     """
     check_count("episodes", episodes, 1)

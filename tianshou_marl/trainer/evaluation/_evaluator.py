@@ -49,7 +49,7 @@ class Evaluator(Episodes):
         seed_globals(derive_seed(settings.seed, "test environments"))
         with ExitStack() as on_failure:
             envs = factory.vector(min(settings.envs, episodes), settings.workers, settings.test_time_limit)
-            check_same_team(on_failure.enter_context(closing(envs)), self._seat)
+            check_same_team(on_failure.enter_context(closing(envs)), self._seat, learns=False)
             super().__init__(policy, envs, None, settings.rebuild_envs)
             on_failure.pop_all()
 
