@@ -171,3 +171,10 @@ def test_a_sweeps_labels_show_what_it_asked_for_and_so_match_across_tasks(tmp_pa
     ]
     swept("e", "short", {"lr": 0.1, "envs": 2}, warmup_steps=6)
     assert [each.label for each in compare(tmp_path)[3:]] == ["vdn (warmup_steps=5)", "vdn (warmup_steps=6)"]
+
+
+def test_a_shells_pattern_may_catch_the_files_beside_a_sweeps_runs(tmp_path):
+    seeds(tmp_path, [1, 3])
+    write_request(tmp_path / "seed-0", {})
+    (tmp_path / "seed-2.error.txt").touch()
+    assert compare(tmp_path.glob("seed-*"))[0].finals == {0: 1, 1: 3}

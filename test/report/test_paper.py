@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 
+import imageio.v3 as iio
 import pytest
 
 from test.report.runs import write_run, write_scores
@@ -134,3 +135,30 @@ def test_a_table_warns_of_unfinished_runs(tmp_path):
     write_run(tmp_path / "run", {0: 0, 10: 1}, steps=100)
     with pytest.warns(UserWarning, match="vdn has unfinished runs on memory"):
         write_report(tmp_path, tmp_path / "table.csv")
+
+
+def test_one_command_writes_several_files_and_takes_any_negative_number(runs, tmp_path):
+    outs = f"--out {tmp_path}/table.csv --out {tmp_path}/table.tex"
+    assert main(f"report {runs} {outs} --bounds b -1e1 10".split()) == 0
+    assert rows_of(tmp_path / "table.csv")[-1][:4] == ["all", "x", "2", "0.625"]
+    assert "0.625" in (tmp_path / "table.tex").read_text()
+
+
+def test_a_paper_that_includes_the_figures_is_not_taken_for_them(runs, tmp_path):
+    # pdfLaTeX copies an included file's metadata, as plain text in the PDF 1.4 that many venues ask for.
+    paper = tmp_path / "paper.pdf"
+    paper.write_bytes(b"%PDF-1.4\n%\xd0\xd4\xc5\xd8\n<<\n/Creator (tianshou-marl report)\n>>")
+    with pytest.raises(FileExistsError, match="not an earlier report"):
+        write_report(runs, paper)
+
+
+def test_curves_that_coincide_all_show(tmp_path):
+    for name in "xyz":
+        write_run(tmp_path / name, dict.fromkeys(range(21), 8), algorithm=name)
+    groups, _ = gather([tmp_path], "test_return")
+    pens = _figures.pens_for(groups)
+    figure = _figures.draw(groups, "env_step", "test_return", pens)
+    figure.axes[0].get_legend().remove()
+    pixels = iio.imread(_figures.png(figure))[..., :3]
+    for pen in pens.values():
+        assert (pixels == list(bytes.fromhex(pen.colour[1:]))).all(-1).sum() > 30

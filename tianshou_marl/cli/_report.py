@@ -9,9 +9,9 @@ def main(arguments: list[str]) -> None:
     add("folders", nargs="+", metavar="DIR", help="runs, or folders with runs under them")
     add(
         "--out",
-        default="report",
+        action="append",
         help="a table in .csv or .tex, figures in .pdf, .json for marl-eval, a page in .html, or a folder "
-        "for that page (default: report)",
+        "for that page; repeat it for several (default: report)",
     )
     add("--metric", default="test_return", help="such as test_win (default: test_return)")
     add(
@@ -35,5 +35,7 @@ def main(arguments: list[str]) -> None:
     from tianshou_marl.report import write_report
 
     bounds = {task: (zero, one) for task, zero, one in args.bounds}
-    path = write_report(args.folders, args.out, metric=args.metric, bounds=bounds, rename=dict(args.rename))
-    print(f"Wrote {path}{', with its pictures beside it' if path.suffix.lower().startswith('.htm') else ''}.")
+    for out in args.out or ["report"]:
+        path = write_report(args.folders, out, metric=args.metric, bounds=bounds, rename=dict(args.rename))
+        is_page = path.suffix.lower().startswith(".htm")
+        print(f"Wrote {path}{', with its pictures beside it' if is_page else ''}.")

@@ -27,11 +27,12 @@ _OPENINGS = {
     ".htm": re.escape(_page.OPENING),
     ".csv": _csv.HEADER + r"\r\n",
     ".tex": re.escape(_latex.OPENING),
-    ".pdf": rf"%PDF.*/Creator \({_figures.CREATOR}\)",
+    # Matplotlib's second line, since a paper that includes our figures has their creator in it too.
+    ".pdf": rf"%PDF-[\d.]+\n%\xac\xdc \xab\xba\n.*/Creator \({_figures.CREATOR}\)",
     ".json": re.escape(_marl_eval.OPENING),
 }
 # Any other ending may be part of a folder's name, as in "lr-0.01" and "qmix.v2".
-_OTHER_FILE = re.compile(r"\.(tsv|xlsx?|ya?ml|txt|md|docx?|png|jpe?g|svg|zip)", re.IGNORECASE)
+_OTHER_FILE = re.compile(r"\.(tsv|xlsx?|ya?ml|txt|md|docx?|png|jpe?g|svg|eps|pgf|zip)", re.IGNORECASE)
 
 
 def compare(

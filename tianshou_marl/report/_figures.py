@@ -25,6 +25,10 @@ CREATOR = "tianshou-marl report"
 # Okabe and Ito's colours, which colour-blind readers can tell apart, without the yellow and with two more.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5d3a9b", "#8c6d31", "#333333")
 _DASHES = ("solid", "dashed", "dashdot")
+_MARKERS = "os^Dv<>ph"
+# Curves are drawn at about the width of a paper's column, so that their text stays legible there.
+_SIZE = (4.2, 2.6)
+_MARKER_GAP = 0.24  # of the diagonal
 _INK, _GREY = "#39424c", "#5b6570"
 _TICK_LETTERS = 28
 _STYLE = {
@@ -52,13 +56,34 @@ _STYLE = {
 class Pen(NamedTuple):
     colour: str
     dashes: str
+    marker: str
+    #: How far along its line the first marker is, as a share of the gap between two.
+    phase: float
+
+    @property
+    def line(self) -> dict[str, Any]:
+        """Staggered markers show curves that coincide, as on a solved task, and survive printing in grey."""
+        return {
+            "color": self.colour,
+            "linestyle": self.dashes,
+            "linewidth": 1.5,
+            "marker": self.marker,
+            "markersize": 4.5,
+            "markerfacecolor": "none",
+            "markevery": (self.phase * _MARKER_GAP, _MARKER_GAP),
+        }
 
 
 def pens_for(groups: Sequence[Group]) -> dict[str, Pen]:
     """A label looks the same in every task."""
     labels = sorted({group.label for group in groups})
     return {
-        label: Pen(_COLOURS[i % len(_COLOURS)], _DASHES[i // len(_COLOURS) % len(_DASHES)])
+        label: Pen(
+            _COLOURS[i % len(_COLOURS)],
+            _DASHES[i // len(_COLOURS) % len(_DASHES)],
+            _MARKERS[i % len(_MARKERS)],
+            i / len(labels),
+        )
         for i, label in enumerate(labels)
     }
 
@@ -73,7 +98,7 @@ def styled() -> Iterator[None]:
 
 def png(figure: Figure) -> bytes:
     content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=160)
+    figure.savefig(content, format="png", dpi=200)
     return content.getvalue()
 
 
@@ -92,7 +117,7 @@ def pdf(study: Study) -> bytes:
 
 
 def draw(groups: Sequence[Group], axis: Axis, metric: str, pens: Mapping[str, Pen]) -> Figure:
-    figure = Figure(figsize=(6, 3.7))
+    figure = Figure(figsize=_SIZE)
     axes = figure.subplots()
     unit, x_label = 1, "environment steps"
     if axis == "env_step":
@@ -105,20 +130,19 @@ def draw(groups: Sequence[Group], axis: Axis, metric: str, pens: Mapping[str, Pe
         x_label = f"wall time, {name}"
     handles: list[Any] = []
     for group in groups:
-        colour, dashes = pens[group.label]
+        pen = pens[group.label]
         x, middle, low, high = group.band(axis)
-        axes.fill_between(x / unit, low, high, color=colour, alpha=0.15, linewidth=0)
-        marker = "o" if len(x) == 1 else ""
-        handles += axes.plot(x / unit, middle, color=colour, linestyle=dashes, linewidth=1.8, marker=marker)
+        axes.fill_between(x / unit, low, high, color=pen.colour, alpha=0.15, linewidth=0)
+        handles += axes.plot(x / unit, middle, **pen.line | ({"markevery": None} if len(x) == 1 else {}))
         for trial in group.trials:
             if not trial.finished:
                 own = trial.curves[axis]
-                axes.plot(own.x / unit, own.y, color=colour, linestyle="dotted", linewidth=1)
+                axes.plot(own.x / unit, own.y, color=pen.colour, linestyle="dotted", linewidth=1)
     labels = [group.label for group in groups]
     if not all(trial.finished for group in groups for trial in group.trials):
         handles.append(Line2D([], [], color=_GREY, linestyle="dotted", linewidth=1))
         labels.append("an unfinished run")
-    axes.set(xlabel=x_label, ylabel=_fitted(metric.replace("_", " "), 40), title=_fitted(groups[0].task, 60))
+    axes.set(xlabel=x_label, ylabel=_fitted(metric.replace("_", " "), 28), title=_fitted(groups[0].task, 42))
     _legend(axes, handles, labels)
     return figure
 
@@ -165,20 +189,20 @@ def _intervals(rows: Sequence[tuple[str, Estimate, Pen]], x_label: str) -> Axes:
 
 
 def _profiles(study: Study, pens: Mapping[str, Pen]) -> Figure:
-    figure = Figure(figsize=(6, 3.7))
+    figure = Figure(figsize=_SIZE)
     axes = figure.subplots()
     scores = {each.label: np.concatenate(list(each.scores.values())) for each in study.aggregates}
     every = np.concatenate([[0, 1], *scores.values()])
     margin = 0.02 * np.ptp(every)
     handles: list[Any] = []
     for each in study.aggregates:
-        colour, dashes = pens[each.label]
+        pen = pens[each.label]
         # The profile changes only at a run's score, so these thresholds give it exactly.
         x, middle, low, high = each.profile(
             np.unique([every.min() - margin, *scores[each.label], every.max() + margin])
         )
-        axes.fill_between(x, low, high, step="post", color=colour, alpha=0.15, linewidth=0)
-        handles += axes.step(x, middle, where="post", color=colour, linestyle=dashes, linewidth=1.8)
+        axes.fill_between(x, low, high, step="post", color=pen.colour, alpha=0.15, linewidth=0)
+        handles += axes.step(x, middle, where="post", **pen.line)
     axes.set(xlabel=f"{_score(study)}, τ", ylabel="share of runs above τ", xmargin=0)
     _legend(axes, handles, list(scores))
     return figure
@@ -196,11 +220,11 @@ def _agent_returns(study: Study, task: str, pens: Mapping[str, Pen]) -> Figure:
 
 
 def _legend(axes: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
-    labels = [_fitted(name, 64) for name in names]
-    columns = max(1, 76 // (max(map(len, labels)) + 7))
+    labels = [_fitted(name, 48) for name in names]
+    columns = max(1, 56 // (max(map(len, labels)) + 7))
     # Matplotlib drops labels that begin with an underscore, so they are set afterwards.
     legend = axes.legend(
-        handles, ["."] * len(handles), loc="upper left", bbox_to_anchor=(0, -0.17), ncols=columns
+        handles, ["."] * len(handles), loc="upper left", bbox_to_anchor=(0, -0.22), ncols=columns
     )
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(label)

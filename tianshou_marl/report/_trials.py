@@ -1,6 +1,7 @@
 """Finding runs, and reading what a report needs from each."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from tianshou_marl.report._statistics import Curve
 from tianshou_marl.run import AGENT_RETURN, Row, Run, flatten, read_request, what_is
 
 Axis = Literal["env_step", "wall_time"]
+
+# A sweep's own files, which a shell's `seed-*` catches along with the runs.
+_BESIDE_A_RUN = re.compile(r"seed-\d+\.(yaml|error\.txt)")
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Trial:
 
 def find_trials(folders: Iterable[Path], metric: str, left_out: list[str]) -> list[Trial]:
     """Adds a sentence to ``left_out`` for each run that cannot be used."""
+    folders = [each for each in folders if not _BESIDE_A_RUN.fullmatch(each.name)]
     runs = {run.path.resolve(): run for folder in folders for run in _runs_under(folder, left_out)}
     if not runs:
         raise BadValueError("Name at least one run folder, or a folder of runs.")
