@@ -40,7 +40,7 @@ class Slow(Watched):
 
 def broken():
     if not Path("mended").exists():
-        raise RuntimeError("no licence")
+        raise RuntimeError(f"no licence for {os.environ['TIANSHOU_MARL_CORES']} cores")
     return MemoryGame()
 
 
@@ -54,7 +54,3 @@ def telling():
     """Fails before any GPU is needed, and says which process runs the job, for which device."""
     (job,) = (each.frame.f_locals["job"] for each in inspect.stack(0) if each.function == "carry_out")
     raise RuntimeError(f"worker {os.getpid()} on {job.settings['device']}")
-
-
-def counting():
-    raise RuntimeError(f"{os.environ['TIANSHOU_MARL_CORES']} cores")

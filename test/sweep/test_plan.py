@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -9,6 +10,7 @@ from tianshou_marl import train
 from tianshou_marl.cli._main import main
 from tianshou_marl.report import compare
 from tianshou_marl.run import Run
+from tianshou_marl.sweep import _local
 from tianshou_marl.sweep._job import carry_out
 from tianshou_marl.sweep._plan import is_done, plan, record_request
 from tianshou_marl.trainer import sweep
@@ -49,6 +51,13 @@ def test_a_config_file_lies_under_the_other_settings():
     [
         ({"algorithms": ["vdn", "qmx"]}, ValueError, "Did you mean 'qmix'"),
         ({"algorithms": "vdn"}, TypeError, "must be a list"),
+        ({"environments": ["matrix", "memroy"]}, ValueError, "Did you mean 'memory'"),
+        ({"algorithms": [], "variants": {"a": {}}}, ValueError, "variant 'a' names no algorithm"),
+        (
+            {"algorithms": ["qmix", "vdn"], "variants": {"a": {"mixer_class": MIXER}}},
+            ValueError,
+            "no mixer.* variant 'a' .* algorithm=",
+        ),
         ({"environments": [lambda: None]}, TypeError, "module:name"),
         ({"seeds": []}, ValueError, "empty"),
         ({"seed": 3}, ValueError, "list of seeds"),
@@ -68,6 +77,7 @@ def test_a_config_file_lies_under_the_other_settings():
 )
 def test_bad_input_is_refused_before_anything_is_made(changes, error, message, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
+    monkeypatch.delattr(_local.LocalWorkers, "run")  # Or input that got through would train for minutes.
     with pytest.raises(error, match=message):
         sweep(**{"algorithms": ["vdn"], "environments": ["memory"], "out": "runs", **changes})
     assert not Path("runs").exists()
@@ -79,7 +89,14 @@ def test_vary_needs_values(capsys):
     assert "--vary lr 1e-3 3e-4" in capsys.readouterr().err
 
 
-def test_a_run_counts_as_done_only_for_the_settings_that_it_was_given():
+def test_a_settings_second_value_is_not_taken_for_a_seed(in_this_process, capsys):
+    command = "sweep --algorithms vdn --environments matrix --out runs --seeds 0 --steps 20 40"
+    with pytest.raises(SystemExit, match="2"):
+        main(command.split())
+    assert "--vary steps 20 40" in capsys.readouterr().err
+
+
+def test_a_run_counts_as_done_only_for_the_settings_that_it_was_given(in_this_process):
     def job(seed=0, **changes):
         return plan(Path("runs"), ["vdn"], ["memory"], [seed], {}, {**TINY, **changes})[0]
 
@@ -148,6 +165,14 @@ def test_a_sweep_that_grows_in_every_way_keeps_its_rows(in_this_process):
     assert [Run(each).config["warmup_steps"] for each in Path("runs/matrix/qmix").glob("seed-?")] == [2, 2]
 
 
+def test_a_seed_that_joins_a_grown_sweep_is_pooled_with_the_others(in_this_process):
+    brief = {"evaluations": 1, "test_episodes": 2, "jobs": 1, "out": "runs", "quiet": True}
+    sweep(["vdn"], ["matrix"], seeds=[0], steps=100, **brief)
+    runs = [Run(each.folder) for each in sweep(["vdn"], ["matrix"], seeds=[0, 5], steps=300, **brief)]
+    assert [(run.config["steps"], run.config["warmup_steps"]) for run in runs] == [(300, 10)] * 2
+    assert [sorted(result.finals) for result in compare("runs")] == [[0, 5]]
+
+
 def test_runs_of_varied_steps_are_not_extended_into_each_other(in_this_process):
     brief = {key: value for key, value in TINY.items() if key != "steps"}
     sweep(["vdn"], ["matrix"], seeds=[0], out="runs", vary={"steps": [20]}, **brief)
@@ -192,3 +217,15 @@ def test_a_sweep_of_two_teams_grows(in_this_process):
         assert [run.error for run in runs] == [None] * 2 * len(seeds)
     rows = {each.label: sorted(each.finals) for each in compare("runs")}
     assert rows == {"dqn (teams.b.lr=0.1)": [0, 1], "dqn (teams.b.lr=0.2)": [0, 1]}
+
+
+def test_the_cores_are_shared_out_among_the_runs_that_go_at_once(monkeypatch):
+    def idle(events):
+        worker = Mock()
+        worker.give = lambda job, cores: events.put((worker, f"{cores} cores"))
+        return worker
+
+    monkeypatch.setenv("TIANSHOU_MARL_CORES", "7")
+    monkeypatch.setattr(_local, "_Worker", idle)
+    runs = sweep(["vdn"], ["matrix"], seeds=[0, 1], out="runs", quiet=True)
+    assert [run.error for run in runs] == ["3 cores"] * 2

@@ -14,7 +14,6 @@ import pytest
 from tianshou_marl import train
 from tianshou_marl.cli._main import main
 from tianshou_marl.env.tasks import MemoryGame
-from tianshou_marl.report import compare
 from tianshou_marl.run import Run
 from tianshou_marl.trainer import sweep
 
@@ -68,14 +67,15 @@ def written(run):
     return {path: path.stat().st_mtime_ns for path in run.path.rglob("*")}
 
 
-def test_failed_and_killed_runs_stop_no_other_and_a_second_call_finishes_them(capsys):
+def test_failed_and_killed_runs_stop_no_other_and_a_second_call_finishes_them(capsys, monkeypatch, request):
+    monkeypatch.setenv("TIANSHOU_MARL_CORES", "7")
     arguments = command("fragile:crashing", "fragile:KilledOnce", "two-step", "fragile:broken")
     arguments += ["--retries", "1", "--vary", "policy.is_double", "true"]
     assert main([*arguments, "--jobs", "2"]) == 1
     printed = capsys.readouterr()
     assert "2 of 4 runs are finished" in printed.out
     assert "died 2 times (exit status 7)" in printed.err
-    assert "RuntimeError: no licence" in printed.err
+    assert "RuntimeError: no licence for 3 cores" in printed.err
     (details,) = Path("runs").rglob("*.error.txt")
     assert str(details) in printed.err
     assert "fragile.py" in details.read_text()
@@ -83,6 +83,7 @@ def test_failed_and_killed_runs_stop_no_other_and_a_second_call_finishes_them(ca
 
     before = written(run_of("two-step"))
     Path("mended").touch()
+    request.getfixturevalue("in_this_process")
     assert main([*arguments, "--jobs", "1"]) == 0
     assert "2 finished before, 2 to do" in capsys.readouterr().out
     assert run_of("crashing").finished
@@ -91,7 +92,7 @@ def test_failed_and_killed_runs_stop_no_other_and_a_second_call_finishes_them(ca
     assert not details.exists()
 
 
-def test_a_killed_sweep_leaves_no_worker_behind_and_loses_nothing():
+def test_a_killed_sweep_leaves_no_worker_behind_and_loses_nothing(in_this_process):
     with start(command("fragile:Slow")) as process:
         wait_for(lambda: Path("midway.jsonl").exists() or process.poll() is not None)
         process.kill()
@@ -102,14 +103,6 @@ def test_a_killed_sweep_leaves_no_worker_behind_and_loses_nothing():
     (result,) = sweep(["vdn"], ["fragile:Slow"], seeds=[0], out="runs", quiet=True, **SETTINGS)
     assert (result.folder, result.error) == (run.path, None)
     assert_continued_exactly(run)
-
-
-def test_a_seed_that_joins_a_grown_sweep_is_pooled_with_the_others():
-    brief = {"evaluations": 1, "test_episodes": 2, "jobs": 1, "out": "runs", "quiet": True}
-    sweep(["vdn"], ["matrix"], seeds=[0], steps=100, **brief)
-    runs = [Run(each.folder) for each in sweep(["vdn"], ["matrix"], seeds=[0, 5], steps=300, **brief)]
-    assert [(run.config["steps"], run.config["warmup_steps"]) for run in runs] == [(300, 10)] * 2
-    assert [sorted(result.finals) for result in compare("runs")] == [[0, 5]]
 
 
 HEAD = """
@@ -160,12 +153,6 @@ def test_each_gpu_task_has_a_new_worker_and_takes_the_gpu_that_it_is_given(clust
         printed = process.communicate()[0]
     workers = re.findall(r"failed: RuntimeError: worker (\d+) on cuda$", printed, re.MULTILINE)
     assert len(set(workers)) == 2, printed
-
-
-def test_the_cores_are_shared_out_among_the_runs_that_go_at_once(monkeypatch):
-    monkeypatch.setenv("TIANSHOU_MARL_CORES", "7")
-    runs = sweep(["vdn"], ["fragile:counting"], seeds=[0, 1], out="runs", quiet=True)
-    assert [run.error for run in runs] == ["RuntimeError: 3 cores"] * 2
 
 
 def test_a_search_that_is_killed_on_ray_goes_on_to_the_trials_of_an_undisturbed_one(cluster, in_this_process):

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from test.report.runs import write_run
-from tianshou_marl import train
 from tianshou_marl.cli._main import main
 from tianshou_marl.report import compare
 from tianshou_marl.run import Run
@@ -142,9 +141,11 @@ def test_a_stored_search_is_checked_and_names_no_code(known_curves):
         ({"lr": 0.1}, "cannot also be searched"),
         ({"confirm_seeds": [3, 100]}, "Seed 100 is among both"),
         ({"prune_at": [50]}, "prune_at"),
+        ({"environments": ["memroy"]}, "Did you mean 'memory'"),
     ],
 )
-def test_bad_input_is_refused_before_anything_is_made(options, message):
+def test_bad_input_is_refused_before_anything_is_made(options, message, known_curves):
+    known_curves(lambda job: 1.0)
     with pytest.raises(ValueError, match=message):
         brief(**options)
     assert not Path("runs").exists()
@@ -157,11 +158,14 @@ def test_without_optuna_it_names_the_extra(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_trial_that_was_paused_ends_as_a_plain_run_of_the_best_settings(in_this_process):
+def test_a_trial_that_was_paused_ends_as_a_plain_run_of_the_best_settings(in_this_process, capsys):
     flags = [f"--{key}={value}" for key, value in TINY.items()]
-    command = "search --algorithm vdn --environments memory --out runs --range lr 1e-3 1e-1 log --trials 1"
+    command = "search --algorithm qmix --environments memory --out runs --range lr 1e-3 1e-1 log --trials 1"
+    command += " --choice mixer_class tianshou_marl.net:QMixer"
     assert main([*command.split(), *flags, "--confirm_seeds"]) == 0
     (paused,) = map(Run, Path("runs/trials").glob("0/*/*/seed-100"))
-    plain = train(env="memory", config="runs/best.yaml", seed=100, out="plain", quiet=True)
+    advice = capsys.readouterr().out.partition("tianshou-marl train ")[2]
+    assert main(["train", *advice.split(), "--seed=100", "--out=plain"]) == 0
+    plain = Run("plain")
     assert paused.config == plain.config
     assert [{**row, "wall_time": 0} for row in paused.rows] == [{**row, "wall_time": 0} for row in plain.rows]

@@ -1,6 +1,7 @@
 """What the commands' parsers share."""
 
 import argparse
+import re
 from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
@@ -14,6 +15,7 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, command: str, description: str, **kwargs: Any) -> None:
         super().__init__(f"tianshou-marl {command}", description=description, allow_abbrev=False, **kwargs)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # Before Python 3.14, -1e-3 passes for a flag.
 
     @property
     def flags(self) -> list[str]:
@@ -58,20 +60,25 @@ def split_teams(arguments: Sequence[str], parser: Parser) -> tuple[list[str], An
 
 
 def split_settings(
-    arguments: Sequence[str], parser: Parser, only: str = "--"
+    arguments: Sequence[str], parser: Parser, only: str = "--", several: str | None = None
 ) -> tuple[list[str], dict[str, Any]]:
     """The arguments that ``parser`` knows, and every other ``--key value`` by its dotted key.
 
     Which settings exist depends on the algorithm, so `train` checks them and converts the text by their
     types. An environment's and an optimiser's arguments have no known types, and are read as YAML.
+    ``several`` is the flag for trying several values, in a command that has no positional arguments.
     """
     # --self_play alone means true.
     pairs = zip_longest(arguments, arguments[1:], fillvalue="--")
     words = (
         f"{word}=true" if word == "--self_play" and after.startswith("--") else word for word, after in pairs
     )
-    rest, settings = [], {}
+    rest, settings, last = [], {}, None
     for word in words:
+        if several and last and not word.startswith(("--", "-h")):  # It would join the list before.
+            key, value = last
+            parser.error(f"--{key} takes one value. To try several, write {several} {key} {value} {word}")
+        last = None
         flag, equals, text = word.partition("=")
         if not flag.startswith(only) or flag in parser.flags:
             rest.append(word)
@@ -80,4 +87,5 @@ def split_settings(
             hint = did_you_mean(flag, parser.flags)
             parser.error(f"{flag} needs a value, such as a number, a name, true or false.{hint}")
         settings.update(flatten({flag[2:]: flag_value(flag[2:], text)}))
+        last = flag[2:], text
     return rest, settings

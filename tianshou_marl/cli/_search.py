@@ -1,10 +1,12 @@
 """tianshou-marl search"""
 
+import shlex
 from argparse import SUPPRESS
 from pathlib import Path
 
 from tianshou_marl.cli._parser import Parser, split_settings
 from tianshou_marl.cli._sweep import EPILOG, add_shared_flags, stoppable, summarise, values_by_key
+from tianshou_marl.run import read_config
 
 _DESCRIPTION = "Search for good settings with Optuna, and confirm the best on fresh seeds."
 
@@ -12,7 +14,7 @@ _DESCRIPTION = "Search for good settings with Optuna, and confirm the best on fr
 def _parser() -> Parser:
     parser = Parser("search", _DESCRIPTION, epilog=EPILOG, argument_default=SUPPRESS)
     add = parser.add_argument
-    add("--algorithm", required=True)
+    add("--algorithm", required=True, help="such as qmix, or module:Class")
     add(
         "--range",
         nargs="+",
@@ -53,7 +55,7 @@ def _parser() -> Parser:
 
 def main(arguments: list[str]) -> int:
     parser = _parser()
-    rest, settings = split_settings(arguments, parser)
+    rest, settings = split_settings(arguments, parser, several="--choice")
     options = vars(parser.parse_args(rest))
     ranges = values_by_key(
         options.pop("range"),
@@ -71,5 +73,15 @@ def main(arguments: list[str]) -> int:
     with stoppable("search"):
         result = search(ranges=ranges, choices=choices, **options, **settings)
     out = Path(options["out"])
-    print(f"The best settings are in {out / 'best.yaml'}, for the --config of train or sweep.")
+    command = _train_command(out / "best.yaml", options["environments"][0])
+    print(f"Train with the best settings: {command}")
     return summarise(result.confirmation, str(out / "confirmation")) if result.confirmation else 0
+
+
+def _train_command(file: Path, env: str) -> str:
+    """A file alone imports no code, so the command names the user's own again."""
+    best = read_config(file)
+    words = ["tianshou-marl", "train", best["algorithm"], env, "--config", str(file)]
+    words += [word for key in best if key.endswith("_class") for word in (f"--{key}", best[key])]
+    words += [word for name in best.get("callbacks", ()) for word in ("--callbacks", name)]
+    return shlex.join(words)

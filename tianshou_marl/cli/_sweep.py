@@ -23,7 +23,7 @@ EPILOG = (
 def add_shared_flags(parser: Parser) -> None:
     """Those that a search has too."""
     add = parser.add_argument
-    add("--environments", nargs="+", required=True, metavar="ENV")
+    add("--environments", nargs="+", required=True, metavar="ENV", help="such as memory, or module:function")
     parser.add_callbacks("a callback for every run; repeat it for more")
     add("--out", required=True, metavar="DIR", help="the folder for all the runs")
     add("--jobs", type=int, help="runs at once (default: as many as the cores allow)")
@@ -35,7 +35,7 @@ def _parser() -> Parser:
     epilog = f"{EPILOG} It exits with 1 if a run failed."
     parser = Parser("sweep", "Train every combination, several runs at once.", epilog=epilog)
     add = parser.add_argument
-    add("--algorithms", nargs="+", default=[], metavar="ALGORITHM")
+    add("--algorithms", nargs="+", default=[], metavar="ALGORITHM", help="such as vdn qmix, or module:Class")
     add("--seeds", nargs="+", type=int, default=[0, 1, 2], metavar="SEED", help="default: 0 1 2")
     add(
         "--vary",
@@ -59,7 +59,7 @@ def _parser() -> Parser:
 
 def main(arguments: list[str]) -> int:
     parser = _parser()
-    rest, settings = split_settings(arguments, parser)
+    rest, settings = split_settings(arguments, parser, several="--vary")
     args = parser.parse_args(rest)
     vary = values_by_key(
         args.vary, parser, "--vary takes a setting, once, and then its values: --vary lr 1e-3 3e-4"

@@ -9,7 +9,7 @@ from typing import Any
 from tianshou_marl.run import Run
 from tianshou_marl.sweep._executor import Executor
 from tianshou_marl.sweep._job import Job
-from tianshou_marl.sweep._plan import is_done, plan
+from tianshou_marl.sweep._plan import check_environments, is_done, plan
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ def sweep(
     """
     with Executor(jobs, ray, retries, quiet) as executor:
         planned = plan(Path(out), algorithms, environments, seeds, vary or {}, settings, variants or {})
+        check_environments(planned)
         return finish(planned, Path(out), executor)
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from tianshou_marl._storage import file_name, plain
 from tianshou_marl.config import Components, Options, is_game_key, read_teams, settings_over, teams_over
+from tianshou_marl.env import is_benchmark_name, make_env
 from tianshou_marl.errors import BadTypeError, BadValueError, ExistingFileError
 from tianshou_marl.run import CONFIG, Run, flatten, read_config, read_request, write_request
 from tianshou_marl.sweep._job import ADJUSTABLE, Job
@@ -57,7 +58,15 @@ def plan(
         listed("seeds", seeds), listed("environments", environments), chosen, product(*vary.values())
     ):
         varied = dict(zip(vary, values, strict=True))
-        code, checked = _checked(variant.algorithm, env, {**variant.settings, **varied, "seed": seed})
+        try:
+            code, checked = _checked(variant.algorithm, env, {**variant.settings, **varied, "seed": seed})
+        except BadValueError as error:
+            if variant.name == variant.label or sum(each.name == variant.name for each in chosen) == 1:
+                raise
+            raise BadValueError(
+                f"{error} The variant {variant.name!r} is for every algorithm, {variant.algorithm} among "
+                "them. To keep it to one, give it algorithm=NAME."
+            ) from error
         shown = {key: checked.get(key, varied[key]) for key in sorted(vary)}
         shown |= {key: code.get(key) for key in vary if key in (*_CLASSES, "callbacks")}
         words = [code["algorithm"], variant.name, *(f"{key}={_text(value)}" for key, value in shown.items())]
@@ -67,6 +76,13 @@ def plan(
         job = _joined(job, requests_under(task), vary)
         jobs[job.folder] = job
     return list(jobs.values())
+
+
+def check_environments(jobs: Iterable[Job]) -> None:
+    """A mistyped name would otherwise start a process for each of its runs, only to fail there."""
+    for name in dict.fromkeys(job.code["env"] for job in jobs):
+        if ":" not in name and not is_benchmark_name(name):
+            make_env(name).close()
 
 
 def _variants(algorithms: Any, variants: Any, shared: dict[str, Any]) -> Iterator[_Variant]:
@@ -79,7 +95,13 @@ def _variants(algorithms: Any, variants: Any, shared: dict[str, Any]) -> Iterato
             raise BadValueError(f"A variant's name must be some text, not {name!r}.")
     named = {name: {**shared, **flatten(own)} for name, own in variants.items()}
     alone = {name: named.pop(name) for name, own in variants.items() if "algorithm" in own}
-    for algorithm in listed("algorithms", algorithms, may_be_empty=bool(alone) and not named):
+    algorithms = listed("algorithms", algorithms, may_be_empty=bool(variants))
+    if named and not algorithms:
+        raise BadValueError(
+            f"The variant {next(iter(named))!r} names no algorithm, and the sweep lists none. Give it one, "
+            "as in algorithm=qmix."
+        )
+    for algorithm in algorithms:
         if not named:
             yield _Variant(algorithm, None, None, shared)
         for name, settings in named.items():

@@ -13,7 +13,7 @@ from tianshou_marl.run import flatten, locked, nest
 from tianshou_marl.sweep._api import SweptRun, finish
 from tianshou_marl.sweep._executor import Executor
 from tianshou_marl.sweep._job import HARDWARE, Job
-from tianshou_marl.sweep._plan import listed, plan
+from tianshou_marl.sweep._plan import check_environments, listed, plan
 from tianshou_marl.sweep._space import Space
 from tianshou_marl.sweep._study import Study, describe
 
@@ -120,6 +120,7 @@ def search(
         return plan(place, [algorithm], environments, seeds, {}, settings, variants)
 
     usual = planned(folder, seeds, {})
+    check_environments(usual)
     tuned_on = sorted({job.settings["seed"] for job in usual})
     for job in planned(folder, fresh, {}) if fresh else ():
         if job.settings["seed"] in tuned_on:
