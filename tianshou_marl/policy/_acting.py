@@ -38,6 +38,7 @@ class Acting(HostPolicy):
 
     spec: TeamSpec
     model: nn.Module
+    _greedy: bool
     _checked_shapes: Any = None
 
     @property

@@ -133,7 +133,8 @@ def draw(groups: Sequence[Group], axis: Axis, metric: str, pens: Mapping[str, Pe
         pen = pens[group.label]
         x, middle, low, high = group.band(axis)
         axes.fill_between(x / unit, low, high, color=pen.colour, alpha=0.15, linewidth=0)
-        handles += axes.plot(x / unit, middle, **pen.line | ({"markevery": None} if len(x) == 1 else {}))
+        style: dict[str, Any] = pen.line if len(x) > 1 else {**pen.line, "markevery": None}
+        handles += axes.plot(x / unit, middle, **style)
         for trial in group.trials:
             if not trial.finished:
                 own = trial.curves[axis]
