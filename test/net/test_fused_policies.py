@@ -12,6 +12,7 @@ from torch import nn
 
 from test.net.test_fused import CORES, observation, team
 from test.teams import ACTOR_CRITICS, ALGORITHMS, eventful, filled, weights_of
+from test.tiers import represented
 from tianshou_marl.net import AgentNet, reference_path
 from tianshou_marl.net._agent import step_arrays
 from tianshou_marl.policy import DivergenceError, QMIXPolicy, VDNPolicy
@@ -24,7 +25,9 @@ def sgd(parameters):
 
 
 @pytest.mark.compat
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize(
+    "name", represented(ALGORITHMS, "qmix", "wqmix", "qplex", "qtran", "masac", "facmac", "happo")
+)
 def test_every_algorithm_takes_the_same_steps(name):
     chunks = {} if name in ACTOR_CRITICS else {"sequence_length": 3, "burn_in": 2}
     policy = ALGORITHMS[name](eventful().team_spec, optim=sgd, **chunks)

@@ -173,6 +173,7 @@ def test_defaults_follow_the_kind_of_action():
     assert chosen("quadratic", episode_steps=1000) == (False, "mlp")
 
 
+@pytest.mark.slow
 def test_a_stopped_run_ends_as_an_undisturbed_one(tmp_path):
     class Stopping(SwitchAndDial):
         steps_left = math.inf

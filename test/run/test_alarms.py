@@ -18,6 +18,7 @@ def alarms(algorithm, env, **settings):
     return [str(each.message) for each in caught if each.category is TrainingWarning]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "cost", "complaint"),
     [("vdn", 0.0, "No reward has been seen"), ("ippo", -0.1, "has earned -0.3,")],

@@ -142,12 +142,13 @@ class Meddler(Callback):
         run.policy.optim.param_groups[0]["lr"] /= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "env", "more", "cores"),
     [
         ("vdn", Shifted, {"lag": 1}, 2),
-        pytest.param("vdn", Unsaved, {"lag": 0}, 1, marks=pytest.mark.slow),
-        pytest.param("vdn", Unsaved, {"rebuild_envs": True}, 1, marks=pytest.mark.slow),
+        ("vdn", Unsaved, {"lag": 0}, 1),
+        ("vdn", Unsaved, {"rebuild_envs": True}, 1),
         pytest.param("mappo", Shifted, {"lag": 2, "workers": 1}, 2, marks=thorough),
     ],
     ids=["saved", "replayed", "rebuilt", "workers"],

@@ -34,8 +34,9 @@ class Steered(Drift):
         return super().step({agent: force(own) for agent, own in actions.items()})
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:.*repeat")
-@pytest.mark.parametrize("kind", ["mixed", pytest.param("factored", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["mixed", "factored"])
 def test_resume_repeats_the_very_actions_of_the_episodes_under_way(kind):
     steps = itertools.count(1)
 

@@ -114,6 +114,7 @@ def test_a_process_that_dies_is_named_and_the_run_can_go_on(in_training, name):
     assert outcome(resume("a", env=Drift, quiet=True)) == outcome(train("vdn", Drift, **small("vdn")))
 
 
+@pytest.mark.slow
 def test_a_process_that_gives_no_sign_of_life_is_reported(monkeypatch, recwarn):
     def freeze(env):
         if env.is_in_training and not Path("pid").exists():

@@ -45,6 +45,7 @@ def test_an_exit_fails_a_check_and_a_run_of_a_sweep(capsys, monkeypatch):
     assert "sys.exit(0)" in carry_out(job) and "give_way" in job.error_file.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", [{}, {"workers": 1}, {"cores": 2}], ids=str)
 def test_a_hung_environment_is_reported_with_its_call(where, monkeypatch, recwarn):
     def wait_for_the_report(env):
@@ -129,6 +130,7 @@ def finished(tmp_path_factory):
     return train("vdn", Drift, out=tmp_path_factory.mktemp("finished"), **small("vdn", checkpoint_share=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "damage"),
     [

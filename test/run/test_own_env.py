@@ -62,6 +62,7 @@ def test_no_copy_is_rebuilt_or_reset_twice_in_a_row_and_each_begins_with_a_seed(
         assert "reset reset" not in " ".join(calls)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env", "repeated"), [(School, 90), (SavedSchool, 40)])
 def test_resume_brings_a_curriculum_back_in_training_and_evaluation(env, repeated):
     """Its own state_dict is taken after 50 steps, which are ten of the longest episodes."""

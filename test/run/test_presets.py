@@ -19,7 +19,12 @@ COVERED = {"pymarl": Q_LEARNERS, "pymarl2": Q_LEARNERS, "epymarl": ALGORITHMS}
 
 
 @pytest.mark.parametrize(
-    ("preset", "name"), [(preset, name) for preset in COVERED for name in COVERED[preset]]
+    ("preset", "name"),
+    represented(
+        [(preset, name) for preset in COVERED for name in COVERED[preset]],
+        *[("pymarl", "qtran"), ("pymarl", "qmix"), ("pymarl2", "qplex"), ("pymarl2", "wqmix")],
+        *[("epymarl", "vdn"), ("epymarl", "maddpg"), ("epymarl", "iac"), ("epymarl", "mappo")],
+    ),
 )
 @pytest.mark.filterwarnings("error:These agents")
 def test_every_preset_trains(preset, name):

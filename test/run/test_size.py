@@ -88,6 +88,7 @@ def test_a_buffer_that_is_cut_says_so_and_names_the_state():
         run_config("qmix", screen)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [5, 60, 10**9])
 def test_default_evaluation_takes_about_a_fifth_of_the_steps(length):
     run = train("vdn", partial(Drift, length), steps=1600, update_per_step=0, quiet=True)

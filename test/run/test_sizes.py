@@ -13,6 +13,8 @@ from tianshou_marl.cli import main
 from tianshou_marl.deploy import load_agents
 from tianshou_marl.net import EntityQMixer, QMixer
 
+pytestmark = pytest.mark.slow
+
 ENV, LARGER = "test.weakest:weakest", {"agents": 4, "foes": 7}
 QUICK = {"envs": 4, "evaluations": 1, "test_episodes": 4, "quiet": True}
 
@@ -24,7 +26,6 @@ def small(tmp_path_factory):
     )
 
 
-@pytest.mark.slow
 def test_what_is_learned_at_one_size_is_played_at_another(small, capsys):
     assert type(load_policy(small).mixer) is EntityQMixer
     # The best team earns 1, and a random one about 0.2 at the larger size.
@@ -33,7 +34,6 @@ def test_what_is_learned_at_one_size_is_played_at_another(small, capsys):
     assert float(capsys.readouterr().out.split()[2]) > 0.8
 
 
-@pytest.mark.slow
 def test_it_is_exported_at_another_size(small):
     sizes = ["--env_kwargs.agents", "4", "--env_kwargs.foes", "7"]
     assert main(["export", str(small.path), "--env", ENV, *sizes, "--out", "four.safetensors"]) == 0
@@ -43,7 +43,6 @@ def test_it_is_exported_at_another_size(small):
     assert acts == {name: 1 + answer for name, answer in env.answers.items()}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["qmix", "mappo"])
 def test_init_from_takes_every_weight_to_another_size(algorithm, small):
     first = small if algorithm == "qmix" else train(algorithm, ENV, out="first", steps=40, **QUICK)
@@ -56,7 +55,6 @@ def test_init_from_takes_every_weight_to_another_size(algorithm, small):
     assert all(torch.equal(after[key], each) for key, each in before.items() if not key.startswith("target"))
 
 
-@pytest.mark.slow
 def test_other_units_are_refused_with_the_difference(small):
     with pytest.raises(
         ValueError, match=r"each set of units is \{'foes': 3, 'friends': 1\}, and was \{'foes': 2"
@@ -91,7 +89,6 @@ def test_a_mixer_of_the_users_own_keeps_its_flat_state(encoder):
     assert load_policy(run, mixer_class=WeightedSum).mixer.state_size == 7
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "algorithm", represented(["dqn", "vdn", "wqmix", "qplex", "qtran", "iac", "ippo", "mappo"], "mappo")
 )
