@@ -10,6 +10,7 @@ from results.plan import ROWS, TIMED
 parser = argparse.ArgumentParser(prog="python -m results", description=__doc__)
 parser.add_argument("--run", nargs="*", metavar="TEXT", help="only files whose path has one of these in it")
 parser.add_argument("--jobs", type=int, default=1, help="runs at once; the timed ones always run alone")
+parser.add_argument("--device", default="cpu", help="where the policies run, such as cuda")
 arguments = parser.parse_args()
 
 if arguments.run is not None:
@@ -22,7 +23,6 @@ if arguments.run is not None:
     ]
     for is_timed, jobs in ((True, 1), (False, arguments.jobs)):
         with ThreadPoolExecutor(jobs) as pool:
-            list(
-                pool.map(lambda job: measure(*job), [job for job in missing if (job[0] == TIMED) == is_timed])
-            )
+            due = [job for job in missing if (job[0] == TIMED) == is_timed]
+            list(pool.map(lambda job: measure(*job, arguments.device), due))
 page.write()

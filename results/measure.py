@@ -7,8 +7,11 @@ import tempfile
 import time
 from pathlib import Path
 
+import torch
+
 from benchmarks.__main__ import processor
 from results.plan import TIMED, Row
+from tianshou_marl import evaluate
 from tianshou_marl.run import Run
 
 FOLDER, FIRST_RELEASE = Path(__file__).parent / "runs", Path(__file__).parent / "first-release"
@@ -31,22 +34,25 @@ def recorded(row: Row) -> dict[int, dict]:
     return {seed: json.loads(path.read_text()) for seed, path in files.items() if path.is_file()}
 
 
-def measure(row: Row, seed: int) -> None:
+def measure(row: Row, seed: int, device: str = "cpu") -> None:
     bare = [_bare_seconds(row.env)] if row == TIMED else []
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "tianshou_marl", *row.arguments, "--seed", str(seed)]
         command += ["--env_kwargs", row.env_kwargs] if row.env_kwargs else []
         began = time.monotonic()
-        subprocess.run([*command, "--cores", "1", "--out", folder, "--quiet"], check=True)
+        subprocess.run([*command, "--cores", "1", "--device", device, "--out", folder, "--quiet"], check=True)
         seconds, tests = time.monotonic() - began, Run(folder).evaluations
+        elsewhere = row.also_played and evaluate(folder, env=row.also_played, weights="latest")
     # The run's clock misses the imports before it and the saving after it. Both are counted as start-up.
     missed = seconds - tests[-1]["wall_time"]
     result = {
-        "processor": processor(),
+        "processor": processor() if device == "cpu" else torch.cuda.get_device_name(device),
         "steps": [test["env_step"] for test in tests],
         "seconds": [round(missed + test["wall_time"], 1) for test in tests],
         "values": [round(test[row.metric], 3) for test in tests],
     }
+    if elsewhere:
+        result["also_played"] = round(elsewhere.metrics[row.metric.removeprefix("test_")], 3)
     if bare:
         result["bare_steps_per_second"] = round(2 * _BARE_STEPS / (bare[0] + _bare_seconds(row.env)))
     file_of(row, seed).parent.mkdir(parents=True, exist_ok=True)

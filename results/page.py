@@ -15,9 +15,11 @@ from results.plan import (
     FIRST_COMMAND,
     GAMES,
     LONG_RUNS,
+    ROBOTS,
     ROWS,
     TIMED,
     TIMED_RETURN,
+    TRANSFER,
     Row,
 )
 
@@ -40,9 +42,8 @@ def _steps(count: float) -> str:
 
 def _cells(row: Row) -> list[str]:
     runs = recorded(row)
-    command = (
-        f"`{' '.join(row.arguments[1:])}`" + " ‡" * bool(row.env_kwargs) + " †" * is_of_first_release(row)
-    )
+    marks = " ‡" * (row.env_kwargs == BASELINE_SMAX) + " †" * is_of_first_release(row)
+    command = f"`{' '.join(row.arguments[1:])}`{marks}"
     scores = [score(run) for run in runs.values()]
     interval = ""
     if len(scores) > 1:
@@ -83,8 +84,12 @@ def _timing() -> str:
     return f"{table}\n\n{mean}"
 
 
+def _measured_comparisons() -> list[list[Row]]:
+    return [rows for rows in COMPARISONS if any(map(recorded, rows))]
+
+
 def text() -> str:
-    comparisons = (f"### {rows[0].task}\n\n{_scores(rows)}" for rows in COMPARISONS.values())
+    comparisons = (f"### {rows[0].task}\n\n{_scores(rows)}" for rows in _measured_comparisons())
     return _TEMPLATE.read_text("utf-8").format(
         processors=" and ".join(sorted({run["processor"] for row in ROWS for run in recorded(row).values()})),
         first_command=_scores([FIRST_COMMAND]),
@@ -92,6 +97,10 @@ def text() -> str:
         games=_scores(GAMES),
         timed_mark=" †" * is_of_first_release(TIMED),
         long_runs=_scores(LONG_RUNS),
+        transfer=_scores([TRANSFER]),
+        transferred=", ".join(f"{run['also_played']:.2f}" for run in recorded(TRANSFER).values()),
+        robots=_scores(ROBOTS),
+        unmeasured=", ".join(f"`{' '.join(row.arguments[1:])}`" for row in ROWS if not recorded(row)),
         timed_return=TIMED_RETURN,
         timing=_timing(),
         comparisons="\n\n".join(comparisons),
@@ -124,9 +133,10 @@ def write() -> None:
         _draw_seeds(axes, row)
     figure.savefig(DOCS / "img" / "long-runs.png", dpi=90)
 
-    figure, panels = _panels(len(COMPARISONS), 3, (11, 3.6))
-    colours = {row.algorithm: f"C{place}" for place, row in enumerate(COMPARISONS[TIMED.env])}
-    for axes, rows in zip(panels, COMPARISONS.values(), strict=True):
+    comparisons = [rows for rows in _measured_comparisons() if not rows[0].env_kwargs]
+    figure, panels = _panels(len(comparisons), 3, (11, 3.6))
+    colours = {row.algorithm: f"C{place}" for place, row in enumerate(comparisons[0])}
+    for axes, rows in zip(panels, comparisons, strict=True):
         for row in rows:
             if runs := list(recorded(row).values()):
                 mean = np.mean([run["values"] for run in runs], axis=0)

@@ -15,7 +15,12 @@ COOP, SHORT_SIGHTED, THREE = (
 WAREHOUSE, PURSUIT = "rware:rware-tiny-4ag-v2", "sisl/pursuit-v6"
 #: What JaxMARL's own baselines pass, and so what its published scores are for.
 BASELINE_SMAX = json.dumps({"see_enemy_actions": True, "walls_cause_death": True, "attack_mode": "closest"})
+CHEETAH, HOPPER = "mamujoco:HalfCheetah-2x3", "mamujoco:Hopper-3x1"
+CONTINUOUS = json.dumps({"continuous_actions": True})
+#: VMAS has no time limit of its own, and this is BenchMARL's.
+LIMITED = json.dumps({"continuous_actions": True, "max_steps": 100})
 ALGORITHMS = ("dqn", "vdn", "qmix", "qtran", "wqmix", "qplex", "iac", "ippo", "mappo")
+TAKE_ANY_ACTION = ("iac", "ippo", "mappo", "happo", "masac", "maddpg", "matd3", "facmac")
 
 
 @dataclass(frozen=True)
@@ -28,10 +33,13 @@ class Row:
     env_kwargs: str = ""
     #: The figure that others report, and its source.
     published: str = ""
+    #: Another environment, in which the trained team is also scored.
+    also_played: str = ""
 
     @property
     def task(self) -> str:
-        return self.env.rpartition(":")[2].removeprefix("mpe/")
+        kind = "-continuous" if "continuous" in self.env_kwargs else ""
+        return self.env.rpartition(":")[2].removeprefix("mpe/") + kind
 
     @property
     def name(self) -> str:
@@ -66,13 +74,22 @@ LONG_RUNS = [
     Row(WAREHOUSE, "mappo", 4_000_000, seeds=2, published="about 2 at 4M, and 20 at 8M (EPyMARL)"),
     Row(PURSUIT, "qmix", 300_000),
 ]
+TRANSFER = Row(SMAX, "qmix", 200_000, 3, "test_win", BASELINE_SMAX, also_played="jaxmarl:smax/8m")
+ROBOTS = [
+    Row(CHEETAH, "masac", 500_000, published="4,200 at 1M (HARL's best)"),
+    *(Row(CHEETAH, name, 500_000) for name in ("matd3", "facmac")),
+    Row(CHEETAH, "mappo", 2_000_000, published="3,200 at 2M (HARL)"),
+    Row(HOPPER, "masac", 500_000, published="about 3,200 at 2M (HARL's best)"),
+    *(Row(f"vmas:{name}", "mappo", 1_000_000, env_kwargs=LIMITED) for name in ("balance", "navigation")),
+]
 GAMES = [
     Row("two-step", "qmix", 10_000),
     *(Row("matrix", name, 20_000) for name in ("qtran", "wqmix", "qplex")),
 ]
-COMPARISONS = {
-    SPREAD: [TIMED if name == "qmix" else Row(SPREAD, name, TIMED.steps) for name in ALGORITHMS],
-    COOP: [Row(COOP, name, 150_000) for name in ALGORITHMS],
-    HUNT: [Row(HUNT, name, 300_000) for name in ("vdn", "qmix", "qtran", "wqmix", "qplex")],
-}
-ROWS = [FIRST_COMMAND, *GAMES, *LONG_RUNS, *(row for rows in COMPARISONS.values() for row in rows)]
+COMPARISONS = [
+    [TIMED if name == "qmix" else Row(SPREAD, name, TIMED.steps) for name in ALGORITHMS],
+    [Row(COOP, name, 150_000) for name in ALGORITHMS],
+    [Row(HUNT, name, 300_000) for name in ("vdn", "qmix", "qtran", "wqmix", "qplex")],
+    [Row(SPREAD, name, TIMED.steps, env_kwargs=CONTINUOUS) for name in TAKE_ANY_ACTION],
+]
+ROWS = [FIRST_COMMAND, *GAMES, *LONG_RUNS, TRANSFER, *ROBOTS, *(row for rows in COMPARISONS for row in rows)]
