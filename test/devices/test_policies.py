@@ -10,6 +10,7 @@ from tianshou.env import DummyVectorEnv
 from test.devices.simulated import DEVICE
 from test.run.teams import Drift, Noisy, outcome, signalling, small
 from test.teams import ACTOR_CRITICS, ALGORITHMS, TAKE_ANY_ACTION, eventful, mixed, weights_of
+from test.tiers import represented
 from tianshou_marl import resume, train
 from tianshou_marl.data import TeamCollector, TeamReplayBuffer
 from tianshou_marl.data.collector._copies import load_snapshot, take_snapshot
@@ -18,11 +19,6 @@ from tianshou_marl.spec import map_leaves
 
 VARIANTS = {**ALGORITHMS, "seac": partial(ALGORITHMS["iac"], shared_experience=1.0)}
 NAMES = [name for name in ALGORITHMS if "-" not in name]
-
-
-def slow_but(names, *quick):
-    """The simulated device runs every operation through Python."""
-    return [pytest.param(name, marks=[] if name in quick else pytest.mark.slow) for name in names]
 
 
 def learns_from_rollouts(name):
@@ -60,7 +56,7 @@ def update(name, policy, buffer):
     )
 
 
-@pytest.mark.parametrize("name", slow_but(VARIANTS, "dqn", "wqmix", "qtran", "qplex", "mappo"))
+@pytest.mark.parametrize("name", represented(VARIANTS, "dqn", "wqmix", "qtran", "qplex", "mappo"))
 def test_it_acts_and_learns_as_on_the_cpu(device, name, make=eventful):
     here, there = build(name, "cpu", make), build(name, device, make)
     buffers = collected(here, make), collected(there, make)
@@ -73,7 +69,8 @@ def test_it_acts_and_learns_as_on_the_cpu(device, name, make=eventful):
     torch.testing.assert_close(weights_of(there).cpu(), weights_of(here), rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", slow_but(TAKE_ANY_ACTION))
+@pytest.mark.slow
+@pytest.mark.parametrize("name", represented(TAKE_ANY_ACTION, "happo", "masac", "facmac"))
 def test_it_does_so_with_mixed_actions(device, name):
     test_it_acts_and_learns_as_on_the_cpu(device, name, mixed)
 
@@ -113,7 +110,8 @@ def test_the_copy_that_acts_gets_all_its_weights_in_one_transfer_each_way(counts
     assert torch.equal(weights_of(acting.mixer).cpu(), weights_of(policy.mixer).cpu())
 
 
-@pytest.mark.parametrize("name", slow_but(NAMES, "vdn", "mappo"))
+@pytest.mark.slow
+@pytest.mark.parametrize("name", represented(NAMES, "vdn", "mappo"))
 def test_a_stopped_run_ends_as_an_undisturbed_one(device, name, tmp_path):
     if device.type != "cuda" and name not in ("vdn", "wqmix", "mappo", "happo", "masac"):
         pytest.skip("The simulated device is slow, and the others save the same kinds of state as these.")

@@ -12,6 +12,7 @@ from tianshou_marl.vector._batched_game import BatchedGameEnv
 from tianshou_marl.vector._globals import process_restored, seed_globals
 from tianshou_marl.vector._stepping import (
     Outcome,
+    apply_to_envs,
     load_envs,
     reset_envs,
     reset_seeded,

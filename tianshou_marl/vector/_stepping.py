@@ -1,6 +1,6 @@
 """What a collector asks of any synchronous vector environment. Ours are reached beneath their packing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,6 +65,11 @@ def step_envs(env: Any, act: np.ndarray, ids: np.ndarray) -> Outcome:
     info = stack(infos)
     info["env_id"] = ids
     return Outcome(stack(obs), np.array(rew), np.array(terminated, bool), np.array(truncated, bool), info)
+
+
+def apply_to_envs(env: TeamVectorEnv, functions: Sequence[Callable[[Any], Any]]) -> list[Any]:
+    """What each function makes of its environment, in the process that holds it."""
+    return env._run("apply", range(env.env_num), functions)
 
 
 def save_envs(env: TeamVectorEnv) -> list[Any]:

@@ -4,9 +4,6 @@ from itertools import pairwise
 
 from torch import nn
 
-#: The deviation of the first weights on a one-hot action, which would otherwise be lost among wider inputs.
-ACTION_WEIGHT = 0.5
-
 
 def mlp(*sizes: int) -> nn.Sequential:
     """Linear layers of these sizes, with a ReLU between each two."""

@@ -8,7 +8,13 @@ from typing import Any, Literal, NamedTuple
 from tianshou_marl.config import derive_seed
 from tianshou_marl.errors import BadTypeError, BadValueError
 from tianshou_marl.trainer._journal import packed, unpacked
-from tianshou_marl.vector import JaxMarlVectorEnv, TeamVectorEnv, process_restored, seed_globals
+from tianshou_marl.vector import (
+    JaxMarlVectorEnv,
+    TeamVectorEnv,
+    apply_to_envs,
+    process_restored,
+    seed_globals,
+)
 
 
 class Change(NamedTuple):
@@ -92,8 +98,7 @@ class EnvChanges:
     def _apply(self, changes: Sequence[Change]) -> list[Any]:
         envs = self._envs
         if isinstance(envs, TeamVectorEnv):
-            ids = range(len(envs))
-            return envs._run("apply", ids, [partial(_apply, changes, self._seed, each) for each in ids])
+            return apply_to_envs(envs, [partial(_apply, changes, self._seed, i) for i in range(len(envs))])
         if isinstance(envs, JaxMarlVectorEnv) and changes[0].kind != "get":
             raise BadValueError(
                 "A JaxMARL environment is compiled, and would not notice the change. Train a run for each "
