@@ -100,7 +100,7 @@ def text() -> str:
         transfer=_scores([TRANSFER]),
         transferred=", ".join(f"{run['also_played']:.2f}" for run in recorded(TRANSFER).values()),
         robots=_scores(ROBOTS),
-        unmeasured=", ".join(f"`{' '.join(row.arguments[1:])}`" for row in ROWS if not recorded(row)),
+        unmeasured=", ".join(f"`{row.name}`" for row in ROWS if not recorded(row)),
         timed_return=TIMED_RETURN,
         timing=_timing(),
         comparisons="\n\n".join(comparisons),

@@ -84,6 +84,15 @@ def test_a_long_run_of_short_episodes_gets_a_wider_network_unless_it_starts_from
     assert width("memory", 10**6, init_from=trained.path) == trained.config["model"]["hidden_size"] != 128
 
 
+def test_a_large_team_weighs_its_spoiled_joint_actions_less():
+    def alpha(n_agents):
+        code = Components("wqmix", "predator-prey")
+        config = RunConfig.for_new_run(code, None, {"env_kwargs": {"n_agents": n_agents}})
+        return config.build_policy().alpha
+
+    assert (alpha(4), alpha(5)) == (0.1, 0.03)
+
+
 def test_the_default_weight_decay_belongs_to_the_default_optimiser():
     def optimiser(**settings):
         return run_config("qmix", "memory", **settings).build_policy().optim

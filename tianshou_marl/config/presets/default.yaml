@@ -50,6 +50,11 @@ QLearner:
   mixer: {encoder: standardized}
   central_mixer: {encoder: standardized, hidden_size: 64}
 
+WQMIXPolicy:
+  policy:
+    alpha:  # the more agents, the more often one of them spoils a good joint action
+      by_agents: {4: 0.1, .inf: 0.03}
+
 QTRANPolicy:
   eps_steps: 0.6
   policy: {weight_opt: 0.1, weight_nopt: 1.0, weight_gap: 0.01, off_policy_lambda: true}
