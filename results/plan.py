@@ -78,6 +78,7 @@ TRANSFER = Row(SMAX, "qmix", 200_000, 3, "test_win", BASELINE_SMAX, also_played=
 ROBOTS = [
     Row(CHEETAH, "masac", 500_000, published="4,200 at 1M (HARL's best)"),
     *(Row(CHEETAH, name, 500_000) for name in ("matd3", "facmac")),
+    Row(CHEETAH, "happo", 200_000),
     Row(CHEETAH, "mappo", 2_000_000, published="3,200 at 2M (HARL)"),
     Row(HOPPER, "masac", 500_000, published="about 3,200 at 2M (HARL's best)"),
     *(Row(f"vmas:{name}", "mappo", 1_000_000, env_kwargs=LIMITED) for name in ("balance", "navigation")),
