@@ -105,6 +105,18 @@ def test_a_killed_sweep_leaves_no_worker_behind_and_loses_nothing(in_this_proces
     assert_continued_exactly(run)
 
 
+def test_a_sweep_over_mixed_actions_trains_as_train_does_and_names_the_algorithm_that_cannot(in_this_process):
+    settings = {**SETTINGS, "steps": 80, "evaluations": 2, "quiet": True}
+    algorithms = ["masac", "happo", "qmix"]
+    *done, refused = sweep(algorithms, ["switch-dial"], seeds=[0], out="runs", **settings)
+    assert "masac" in refused.error.lower()
+    for name, result in zip(algorithms, done, strict=False):
+        alone = train(name, "switch-dial", out=name, **settings)
+        assert [{**row, "wall_time": 0} for row in Run(result.folder).rows] == [
+            {**row, "wall_time": 0} for row in alone.rows
+        ]
+
+
 HEAD = """
 import sys, ray
 assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER, "Ray would look for an outward address"
