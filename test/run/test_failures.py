@@ -4,6 +4,7 @@ import ctypes
 import os
 import shutil
 import signal
+import threading
 import time
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from tianshou_marl import resume, train
 from tianshou_marl.cli import main
 from tianshou_marl.run import Run
 from tianshou_marl.sweep._job import Job, carry_out
+from tianshou_marl.vector import watching
 
 ERRORS = {"pipe": BrokenPipeError, "end": EOFError, "stop": StopIteration, "exit": SystemExit}
 
@@ -60,6 +62,15 @@ def test_a_hung_environment_is_reported_with_its_call(where, monkeypatch, recwar
     monkeypatch.setattr("warnings.showwarning", show)
     settings = small("vdn", steps=20, evaluations=1, **where)
     assert train("vdn", lambda: Drift(watch=wait_for_the_report), **settings).finished
+
+
+def test_the_watchdog_has_ended_when_its_block_has():
+    """Otherwise it frees a run's tensors while Python exits, and a finished run ends as aborted."""
+    before, is_reporting = set(threading.enumerate()), threading.Event()
+    with watching(lambda: (is_reporting.set(), time.sleep(0.2))):
+        (watchdog,) = set(threading.enumerate()) - before
+        is_reporting.wait()
+    assert not watchdog.is_alive()
 
 
 def is_running(pid):

@@ -40,11 +40,14 @@ def watching(on_life: Callable[[], None] = lambda: None) -> Iterator[None]:
     """
     ended = threading.Event()
     arguments = (threading.get_ident(), Patience().seconds, ended, on_life)
-    threading.Thread(target=_watch, args=arguments, daemon=True).start()
+    watchdog = threading.Thread(target=_watch, args=arguments, daemon=True)
+    watchdog.start()
     try:
         yield
     finally:
         ended.set()
+        # It holds this thread's frames. Freeing their tensors while Python exits would abort the process.
+        watchdog.join()
 
 
 def _watch(thread: int, seconds: float, ended: threading.Event, on_life: Callable[[], None]) -> None:
