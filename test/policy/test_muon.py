@@ -120,3 +120,18 @@ def test_it_does_not_import_pytorchs_compiler():
         "optimizer.load_state_dict(optimizer.state_dict())\nassert 'torch._dynamo' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_means_of_a_dead_unit_end_at_zero_and_never_among_the_slow_subnormal_numbers():
+    parameters = [nn.Parameter(torch.ones(shape)) for shape in ((3, 4), (3,))]
+    optimizer = MuonAdam(parameters, momentum=0.6, beta2=0.6)
+    for step in range(250):
+        for each in parameters:
+            each.grad = torch.ones_like(each)
+            each.grad[0] = step == 0
+        optimizer.step()
+        means = [
+            each for state in optimizer.state.values() for each in state.values() if torch.is_tensor(each)
+        ]
+        assert all(((each == 0) | (each > torch.finfo().tiny)).all() for each in means)
+    assert len(means) == 3 and all(not each[0].any() and each[1:].all() for each in means)

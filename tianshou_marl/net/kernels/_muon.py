@@ -11,6 +11,9 @@ from tianshou_marl.net.kernels._rows import copy
 from tianshou_marl.net.kernels._vectors import LANES, fma, load, splat, store, total
 
 _FLOAT, _FLOATS = types.float32, types.Array(types.float32, 1, "C")
+# The means of a unit that gets no gradient fade into subnormal numbers, with which Intel's processors compute
+# dozens of times more slowly. Beside the floor of 1e-8, a mean this small moves nothing.
+_FADED = np.float32(1e-16)
 
 
 @intrinsic
@@ -67,7 +70,8 @@ def _normalize(matrix: Any, floor: float) -> None:
 def _look_ahead(ahead: Any, gradient: Any, mean: Any, momentum: float) -> None:
     """Move the ``mean``, and give Nesterov's direction."""
     for i in range(len(mean)):
-        mean[i] += (np.float32(1) - momentum) * (gradient[i] - mean[i])
+        moved = mean[i] + (np.float32(1) - momentum) * (gradient[i] - mean[i])
+        mean[i] = np.float32(0) if abs(moved) < _FADED else moved
         ahead[i] = gradient[i] + momentum * (mean[i] - gradient[i])
 
 
@@ -110,6 +114,7 @@ def muon_adam_step(
         else:
             square = carray(_pointer(places[i, 3]), size)
             for j in range(size):
-                square[j] += forgetting * (gradient[j] * gradient[j] - square[j])
+                moved = square[j] + forgetting * (gradient[j] * gradient[j] - square[j])
+                square[j] = np.float32(0) if moved < _FADED * _FADED else moved
                 direction[j] = mean[j] / (np.sqrt(square[j]) + floor)
         _move(parameter, direction, rates[i, 0], rates[i, 1])
