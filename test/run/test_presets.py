@@ -93,6 +93,17 @@ def test_a_large_team_weighs_its_spoiled_joint_actions_less():
     assert (alpha(4), alpha(5)) == (0.1, 0.03)
 
 
+def test_qplex_has_a_smaller_margin_in_a_large_team_and_its_defaults_give_way():
+    def policy(n_agents, **settings):
+        code, given = Components("qplex", "predator-prey"), {"env_kwargs": {"n_agents": n_agents}, **settings}
+        return RunConfig.for_new_run(code, None, given).build_policy()
+
+    assert (policy(4).mixer.margin, policy(5).mixer.margin) == (1, 0.1)
+    assert (
+        policy(5, policy={"estimation_step": 3}, model={"core": "mlp"}, mixer={"margin": 2}).mixer.margin == 2
+    )
+
+
 def test_the_default_weight_decay_belongs_to_the_default_optimiser():
     def optimiser(**settings):
         return run_config("qmix", "memory", **settings).build_policy().optim

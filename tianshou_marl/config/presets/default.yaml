@@ -55,6 +55,17 @@ WQMIXPolicy:
     alpha:  # the more agents, the more often one of them spoils a good joint action
       by_agents: {4: 0.1, .inf: 0.03}
 
+QPLEXPolicy:
+  by_agents:
+    4: {}
+    .inf:  # a good joint action is rare, and must be told from the same action taken alone
+      eps_steps: 0.6
+      batch_size: 32
+      update_per_step:
+        by_steps: {300_000: 0.02, 1_200_000: 0.01, .inf: 0.005}
+      policy: {td_lambda: 0.0, sequence_length: 8, burn_in: 4}
+      mixer: {margin: 0.1}
+
 QTRANPolicy:
   eps_steps: 0.6
   policy: {weight_opt: 0.1, weight_nopt: 1.0, weight_gap: 0.01, off_policy_lambda: true}
