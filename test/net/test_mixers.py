@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from test.teams import eventful, weights_of
-from tianshou_marl.net import CentralMixer, CounterfactualQNet, Mixer, QMixer
+from tianshou_marl.net import AdditiveJointQNet, CentralMixer, CounterfactualQNet, Mixer, QMixer
 from tianshou_marl.testing import check_mixer
 
 SPEC = eventful().team_spec
@@ -55,6 +55,17 @@ def test_a_mixer_takes_any_leading_axes_and_refuses_a_wrong_team():
     torch.testing.assert_close(mixer(q, state)[2], mixer(q[2], state[2]))
     with pytest.raises(ValueError, match="one for each agent"):
         mixer(q[..., :2], state)
+
+
+def test_an_additive_joint_q_adds_the_terms_of_the_living_agents_own_actions():
+    net, features = AdditiveJointQNet(SPEC, feature_size=1), torch.tensor([[[1.0], [10.0], [100.0]]])
+    with torch.no_grad():
+        net.own.weight.copy_(torch.tensor([[1.0], [2.0], [3.0]]))
+        net.own.bias.zero_()
+        net.head[-1].weight.zero_()
+        net.head[-1].bias.fill_(0.5)
+    act, alive = torch.eye(3)[None, [2, 1, 0]], torch.tensor([[True, True, False]])
+    assert net(features, act, alive, torch.ones(1, 1)).tolist() == [3 * 1 + 2 * 10 + 0.5]
 
 
 def test_a_counterfactual_head_ignores_its_own_agents_action_only():

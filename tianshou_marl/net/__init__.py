@@ -12,6 +12,7 @@ from tianshou_marl.net.encoders import make_encoder
 from tianshou_marl.net.kernels import reference_path
 from tianshou_marl.net.mixers import (
     CentralMixer,
+    AdditiveJointQNet,
     CounterfactualQNet,
     EntityQMixer,
     JointQNet,
@@ -29,6 +30,7 @@ __all__ = [
     "AgentOutput",
     "AgentQCritic",
     "CentralMixer",
+    "AdditiveJointQNet",
     "CounterfactualQNet",
     "CriticNet",
     "EntityQMixer",

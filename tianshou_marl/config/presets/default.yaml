@@ -67,8 +67,15 @@ QPLEXPolicy:
       mixer: {margin: 0.1}
 
 QTRANPolicy:
-  eps_steps: 0.6
-  policy: {weight_opt: 0.1, weight_nopt: 1.0, weight_gap: 0.01, off_policy_lambda: true}
+  by_agents:
+    .inf: &wary  # for a large team or a short game, in which one agent's mistake can decide the return
+      eps_steps: 0.6
+      policy: {weight_opt: 0.1, weight_nopt: 1.0, weight_gap: 0.01, off_policy_lambda: true}
+    4:
+      by_episode_length:
+        5: *wary
+        .inf:
+          policy: {weight_opt: 0.1, weight_nopt: 1.0, weight_gap: 0.1, additive: true}
 
 OffPolicyActorCritic:
   envs: 8

@@ -5,4 +5,4 @@ from tianshou_marl.net.mixers._central import CentralMixer
 from tianshou_marl.net.mixers._entities import EntityQMixer, fits_any_team, network_for
 from tianshou_marl.net.mixers._qmix import QMixer
 from tianshou_marl.net.mixers._qplex import QPLEXMixer
-from tianshou_marl.net.mixers._qtran import CounterfactualQNet, JointQNet, StateValueNet
+from tianshou_marl.net.mixers._qtran import AdditiveJointQNet, CounterfactualQNet, JointQNet, StateValueNet

@@ -15,7 +15,7 @@ from tianshou_marl.net.mixers._central import CentralMixer
 from tianshou_marl.net.mixers._layers import mlp
 from tianshou_marl.net.mixers._qmix import QMixer
 from tianshou_marl.net.mixers._qplex import Heads, QPLEXMixer
-from tianshou_marl.net.mixers._qtran import CounterfactualQNet, JointQNet
+from tianshou_marl.net.mixers._qtran import AdditiveJointQNet, CounterfactualQNet, JointQNet
 from tianshou_marl.spec import TeamSpec, length_of, plain_actions
 
 
@@ -222,6 +222,7 @@ _FOR_ANY_TEAM: dict[type, type] = {
     QMixer: EntityQMixer,
     CentralMixer: EntityCentralMixer,
     QPLEXMixer: EntityQPLEXMixer,
+    AdditiveJointQNet: EntityJointQNet,
     JointQNet: EntityJointQNet,
     CounterfactualQNet: EntityCounterfactualQNet,
 }

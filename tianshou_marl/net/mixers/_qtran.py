@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from tianshou_marl.net.encoders import EncoderChoice
 from tianshou_marl.net.mixers._base import StateNet
@@ -47,6 +47,18 @@ class JointQNet(StateNet):
     def forward(self, features_BNH: Tensor, act_BNA: Tensor, alive_BN: Tensor, global_state: Any) -> Tensor:
         summed = self._choices(features_BNH, act_BNA, alive_BN).sum(1)
         return self.head(torch.cat([self.encoder(global_state), summed], dim=-1)).squeeze(-1)
+
+
+class AdditiveJointQNet(JointQNet):
+    """A `JointQNet` plus a term for each agent's own action, which is learned sooner than their interplay."""
+
+    def __init__(self, spec: TeamSpec, *, feature_size: int = 64, **kwargs: Any) -> None:
+        super().__init__(spec, feature_size=feature_size, **kwargs)
+        self.own = nn.Linear(feature_size, spec.n_actions)
+
+    def forward(self, features_BNH: Tensor, act_BNA: Tensor, alive_BN: Tensor, global_state: Any) -> Tensor:
+        own_BN = (self.own(features_BNH) * act_BNA).sum(-1) * alive_BN
+        return own_BN.sum(-1) + super().forward(features_BNH, act_BNA, alive_BN, global_state)
 
 
 class CounterfactualQNet(JointQNet):

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from tianshou_marl.errors import BadTypeError, BadValueError, check_choice, check_number
 from tianshou_marl.net import (
+    AdditiveJointQNet,
     AgentNet,
     CounterfactualQNet,
     JointQNet,
@@ -34,6 +35,7 @@ class QTRANPolicy(QLearner):
         weight_nopt: the weight of the loss at other actions: by default 0.1 for base, and 1 for alt.
         weight_gap: the weight of a loss that the paper lacks, on the summed utilities of an action that are
             above its joint Q. Without it, nothing keeps a bad action's utility away from the best one's.
+        additive: use an `AdditiveJointQNet` where the default joint Q would be a `JointQNet`.
         model: the agents' network, with ``hidden_size`` features; by default ``AgentNet(spec)``.
         joint: the joint Q; by default a `JointQNet` for base, and a `CounterfactualQNet` for alt.
         state_value: V(s); by default ``StateValueNet(spec)``.
@@ -50,6 +52,7 @@ class QTRANPolicy(QLearner):
         weight_opt: float = 1.0,
         weight_nopt: float | None = None,
         weight_gap: float = 0.0,
+        additive: bool = False,
         model: nn.Module | None = None,
         joint: nn.Module | None = None,
         state_value: nn.Module | None = None,
@@ -74,7 +77,8 @@ class QTRANPolicy(QLearner):
                 raise BadTypeError(
                     "QTRAN reads the agents' features. Give the model their width as hidden_size."
                 )
-            kind = JointQNet if variant == "base" else CounterfactualQNet
+            base = AdditiveJointQNet if additive else JointQNet
+            kind = base if variant == "base" else CounterfactualQNet
             joint = network_for(model, kind, spec, feature_size=width, encoder=encoder)
         networks = {
             "joint": joint,
