@@ -77,6 +77,13 @@ def test_a_run_that_collapses_says_so():
     assert sum("The return has fallen" in each for each in messages) == 1
 
 
+@pytest.mark.parametrize(("self_play", "count"), [(True, 0), (False, 1)])
+def test_self_play_with_simultaneous_moves_may_lose_ground_to_fixed_opponents(self_play, count, monkeypatch):
+    monkeypatch.setattr("tianshou_marl.trainer._loop.collapse", lambda *_: "The return has fallen")
+    game = {"self_play": True} if self_play else {"teams": {"a": "agent_0", "b": "agent_1"}}
+    assert sum("has fallen" in each for each in alarms("ippo", "rock-paper-scissors", **game)) == count
+
+
 def test_losing_what_the_starting_weights_earned_is_a_collapse():
     rows = [{"test_return": each, "test_return_std": 1, "test_episodes": 25} for each in [10] + [4] * 6]
     assert "from 10 to 4" in collapse(rows, began_trained=True)

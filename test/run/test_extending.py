@@ -74,7 +74,7 @@ def test_the_alarms_allow_for_an_intrinsic_reward_and_no_more():
     def alarms(rows):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            Diagnostics("a", training.policy, training.buffer, False).check(rows)
+            Diagnostics("a", training.policy, training.buffer).check(rows)
         return [str(each.message) for each in caught if each.category is TrainingWarning]
 
     assert alarms([*rows, {**last, "q_mean": 10}]) == []

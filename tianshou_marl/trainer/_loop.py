@@ -8,7 +8,7 @@ from tianshou_marl.policy import DivergenceError
 from tianshou_marl.trainer._signals import StopRequests
 from tianshou_marl.trainer._state import RunState
 from tianshou_marl.trainer.callbacks import names_of
-from tianshou_marl.trainer.monitor import Diagnostics, Progress, RunWriter
+from tianshou_marl.trainer.monitor import Diagnostics, Progress, RunWriter, collapse
 
 
 def run_to_end(training: RunState, writer: RunWriter, stop: StopRequests, quiet: bool) -> None:
@@ -56,8 +56,9 @@ def _finish_evaluation(training: RunState, writer: RunWriter, stop: StopRequests
 
 def _loop(training: RunState, writer: RunWriter, stop: StopRequests, progress: Progress) -> None:
     began_trained = training.config.settings.init_from is not None
+    falling = [lambda rows: collapse(rows, began_trained)] if training.should_keep_rising else []
     diagnostics = Diagnostics(
-        str(writer.folder), training.policy, training.buffer, began_trained, *training.alarms
+        str(writer.folder), training.policy, training.buffer, *training.alarms, *falling
     )
     while not (training.is_finished or training.callbacks.has_paused):
         stop.check()

@@ -70,6 +70,7 @@ class RunState:
         self._pooling = PoolingWatch(self.buffer, config.spec, lambda: self._collection.open_questions())
         #: Signs of trouble that only this kind of run can see.
         self.alarms = [self._pooling.alarm]
+        self.should_keep_rising = True
 
     def load_starting_weights(self) -> None:
         for learner in self.learners.values():

@@ -38,6 +38,8 @@ class GameState(RunState):
             name: Learner(each, policies[name], buffers[name]) for name, each in config.learners.items()
         }
         self.alarms = []
+        # Evaluations take the best action, which keeps changing while self-play nears a mixed strategy.
+        self.should_keep_rising = config.spec.is_turn_based or not isinstance(self.policy, SelfPlayPolicy)
 
     def _buffer_for(self, name: str, config: RunConfig) -> TeamReplayBuffer:
         settings, seats = config.settings, len(self.policy.seats[name])

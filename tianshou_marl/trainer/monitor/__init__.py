@@ -2,5 +2,5 @@
 
 from tianshou_marl.trainer.monitor._damage import has_ended, is_intact
 from tianshou_marl.trainer.monitor._progress import Progress
-from tianshou_marl.trainer.monitor._warnings import Diagnostics, TrainingWarning
+from tianshou_marl.trainer.monitor._warnings import Diagnostics, TrainingWarning, collapse
 from tianshou_marl.trainer.monitor._writer import RunWriter

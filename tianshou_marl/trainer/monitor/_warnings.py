@@ -31,16 +31,10 @@ class Diagnostics:
         name: str,
         policy: BasePolicy,
         buffer: TeamReplayBuffer,
-        began_trained: bool,
         *more: Callable[[Sequence[Row]], str | None],
     ) -> None:
         self._name, self._policy, self._buffer = name, policy, buffer
-        self._waiting: list[Callable[[Sequence[Row]], str | None]] = [
-            *more,
-            no_reward,
-            self._impossible_q,
-            lambda rows: collapse(rows, began_trained),
-        ]
+        self._waiting: list[Callable[[Sequence[Row]], str | None]] = [*more, no_reward, self._impossible_q]
 
     def check(self, rows: Sequence[Row]) -> None:
         for alarm in list(self._waiting):
