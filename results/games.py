@@ -9,7 +9,7 @@ import json
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ FOLDER = Path(__file__).with_name("game_runs")
 SEEDS = (0, 1, 2)
 TIC_TAC_TOE, CONNECT_FOUR, TAG = "classic/tictactoe-v3", "classic/connect_four-v3", "mpe/simple_tag-v4"
 TAG_TEAMS = {"hunters": "adversary", "prey": "agent"}
+TAG_OPPONENTS = ("a learner", "random play")
 Train = Callable[..., Run]
 Board = tuple[int, ...]
 
@@ -170,14 +171,14 @@ def connect_four(train: Train, games: int = 400) -> dict[str, Any]:
 # simple_tag
 
 
-def simple_tag(train: Train, games: int = 500) -> dict[str, Any]:
+def simple_tag(train: Train, env: str = TAG, games: int = 500) -> dict[str, Any]:
     """Each side's mean return and its interval against the other's final policy, by its training."""
-    together, found = train(TAG, teams=TAG_TEAMS), {}
+    together, found = train(env, teams=TAG_TEAMS), {}
     final = tm.load_policy(together, weights="latest").policies
     for team, other in (("hunters", "prey"), ("prey", "hunters")):
-        alone = train(TAG, teams={**TAG_TEAMS, other: {"agents": TAG_TEAMS[other], "frozen": "random"}})
-        for name, player in (("a learner", final[team]), ("random play", alone)):
-            match = tm.play(player, final[other], episodes=games, weights="latest", env=TAG, teams=TAG_TEAMS)
+        alone = train(env, teams={**TAG_TEAMS, other: {"agents": TAG_TEAMS[other], "frozen": "random"}})
+        for name, player in zip(TAG_OPPONENTS, (final[team], alone), strict=True):
+            match = tm.play(player, final[other], episodes=games, weights="latest", env=env, teams=TAG_TEAMS)
             found[f"{team}, trained against {name}"] = np.round([match.mean, *match.interval], 2).tolist()
     return found
 
@@ -189,9 +190,13 @@ ROWS = {
     "tic-tac-toe-dqn": (tic_tac_toe, "dqn", 300_000),
     "tic-tac-toe-mappo": (tic_tac_toe, "mappo", 300_000),
     "simple-tag-mappo": (simple_tag, "mappo", 200_000),
-    "connect-four-dqn": (connect_four, "dqn", 1_000_000),
+    "jaxmarl-tag-mappo": (partial(simple_tag, env="jaxmarl:MPE_simple_tag_v3"), "mappo", 800_000),
     "connect-four-mappo": (connect_four, "mappo", 1_000_000),
 }
+
+
+def file_of(name: str, seed: int) -> Path:
+    return FOLDER / f"{name}-seed{seed}.json"
 
 
 def measure(name: str, seed: int, **settings: Any) -> dict[str, Any]:
@@ -218,7 +223,7 @@ def main() -> None:
     wanted = parser.parse_args().rows or [""]
     FOLDER.mkdir(exist_ok=True)
     for seed, name in ((seed, name) for seed in SEEDS for name in ROWS):
-        file = FOLDER / f"{name}-seed{seed}.json"
+        file = file_of(name, seed)
         if not file.exists() and any(text in file.stem for text in wanted):
             file.write_text(json.dumps(measure(name, seed)) + "\n")
         if file.exists():

@@ -1,6 +1,7 @@
 """docs/results.md and its pictures, from the recorded runs."""
 
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 from scipy import stats
 
+from results import games
 from results.measure import is_of_first_release, recorded
 from results.plan import (
     BASELINE_SMAX,
@@ -84,6 +86,36 @@ def _timing() -> str:
     return f"{table}\n\n{mean}"
 
 
+def _game(game: str, cell: Callable, keys: Sequence[str]) -> str:
+    """A line for each recorded run of one game, with a column for each of its figures."""
+    lines = (
+        [algorithm, _steps(steps), str(seed), *(cell(json.loads(file.read_text())[key]) for key in keys)]
+        for name, (_, algorithm, steps) in games.ROWS.items()
+        for seed in games.SEEDS
+        if name.startswith(game) and (file := games.file_of(name, seed)).is_file()
+    )
+    return _table(["algorithm", "steps", "seed", *keys], lines)
+
+
+def _games() -> dict[str, str]:
+    def lost(seats: list[list[int]]) -> str:
+        return "; ".join(f"{count} of {played}" for count, played in seats)
+
+    with_interval = "{0[0]:.1f} ({0[1]:.1f} to {0[2]:.1f})".format
+    sides = [f"{team}, trained against {other}" for team in games.TAG_TEAMS for other in games.TAG_OPPONENTS]
+    return {
+        "tic_tac_toe": _game(
+            "tic-tac-toe", lost, ["best, against perfect play", "best, against every reply"]
+        ),
+        "connect_four": _game(
+            "connect-four", "{:.1%}".format, ["against random play", "against two moves ahead"]
+        ),
+        "rock_paper_scissors": _game("rock-paper-scissors", str, ["average", "distance"]),
+        "simple_tag": _game("simple-tag", with_interval, sides),
+        "jaxmarl_tag": _game("jaxmarl-tag", with_interval, sides),
+    }
+
+
 def _measured_comparisons() -> list[list[Row]]:
     return [rows for rows in COMPARISONS if any(map(recorded, rows))]
 
@@ -104,6 +136,7 @@ def text() -> str:
         timed_return=TIMED_RETURN,
         timing=_timing(),
         comparisons="\n\n".join(comparisons),
+        **_games(),
     )
 
 
