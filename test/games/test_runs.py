@@ -322,3 +322,17 @@ def test_bad_teams_are_refused_before_a_folder_is_made(settings, words, tmp_path
     with pytest.raises(ValueError, match=words):
         tm.train("dqn", Chase, out=tmp_path / "run", **settings)
     assert not (tmp_path / "run").exists()
+
+
+def test_the_training_return_is_the_first_learners_and_the_last_line_scores_the_best_weights(
+    tmp_path, capsys
+):
+    teams = {"first": {"agents": "player_1", "frozen": "random"}, "second": "player_2"}
+    run = tm.train("dqn", Nim, out=tmp_path, teams=teams, **{**SHORT, "quiet": False, "evaluations": 6})
+    rows = [row for row in run.rows if "train_return" in row]
+    assert any(row["train_return"] for row in rows)
+    assert all(
+        row["train_return"] == row["train_second_return"] == -row["train_first_return"] for row in rows
+    )
+    assert run.weights("best").test_return < run.best_return
+    assert capsys.readouterr().out.endswith(f"best {run.weights('best').test_return:.4g}\n")

@@ -11,8 +11,8 @@ from tianshou_marl.net._transfer import as_tensors, constant, of_agents, to_arra
 from tianshou_marl.net.encoders import make_encoder
 from tianshou_marl.net.kernels import reference_path
 from tianshou_marl.net.mixers import (
-    CentralMixer,
     AdditiveJointQNet,
+    CentralMixer,
     CounterfactualQNet,
     EntityQMixer,
     JointQNet,
@@ -26,11 +26,11 @@ from tianshou_marl.net.mixers import (
 )
 
 __all__ = [
+    "AdditiveJointQNet",
     "AgentNet",
     "AgentOutput",
     "AgentQCritic",
     "CentralMixer",
-    "AdditiveJointQNet",
     "CounterfactualQNet",
     "CriticNet",
     "EntityQMixer",

@@ -236,6 +236,6 @@ def _concluded(folder: Path, quiet: bool) -> Run:
     if not quiet and run.finished:
         last = run.evaluations[-1]
         early = f" early, at step {last['env_step']:,}" if STOPPED in last else ""
-        returns = f"final return {run.final_return:.4g}, best {run.best_return:.4g}"
+        returns = f"final return {run.final_return:.4g}, best {run.weights().test_return:.4g}"
         print(f"{folder} is finished{early}: {returns}", flush=True)
     return run

@@ -132,7 +132,7 @@ class RunState:
         self._count((name, [value]) for metrics in reported for name, value in metrics.items())
         history.env_step = end
         ended = self._collection.latest
-        self._count([("train_return", ended.returns.tolist()), ("train_length", ended.lengths.tolist())])
+        self._count([("train_length", ended.lengths.tolist())])
         result = RoundResult(ended.returns, ended.lengths, reported)
         self.callbacks.on_round(result, lambda name, value: self._count([(name, [value])]))
         if self.is_complete or (
@@ -149,6 +149,7 @@ class RunState:
         if not updates:
             self._trainer.collect(end - step)
         self.history.updates += updates
+        self._count([("train_return", self._collection.latest.returns.tolist())])
         return reported
 
     def _rates(self) -> dict[str, float]:

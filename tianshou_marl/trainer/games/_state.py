@@ -84,6 +84,8 @@ class GameState(RunState):
                 own["updates"] += 1
         self.history.updates += len(reported)
         values = {name: [value] for name, value in self.policy.review(results).items()}
+        first_seat = self.policy.seats[next(iter(self.learners))][0]
+        values["train_return"] = results.returns[:, first_seat].tolist()
         if self.config.self_play is None:
             names = (f"train_{team}_return" for team in self.config.spec.teams)
             values.update(zip(names, results.returns.T.tolist(), strict=True))
