@@ -236,6 +236,9 @@ def _concluded(folder: Path, quiet: bool) -> Run:
     if not quiet and run.finished:
         last = run.evaluations[-1]
         early = f" early, at step {last['env_step']:,}" if STOPPED in last else ""
-        returns = f"final return {run.final_return:.4g}, best {run.weights().test_return:.4g}"
+        # A game's best weights need not be those of its highest evaluation.
+        is_game = run.config.get("teams") or run.config.get("self_play")
+        best = run.weights().test_return if is_game else run.best_return
+        returns = f"final return {run.final_return:.4g}, best {best:.4g}"
         print(f"{folder} is finished{early}: {returns}", flush=True)
     return run
