@@ -17,14 +17,15 @@ def draws(spec, *leading):
     return np.random.default_rng(0).uniform(-1, 1, (*leading, *spec.actions.shape)).astype(np.float32)
 
 
-def test_a_robot_earns_what_its_whole_body_earns_in_gymnasium(tmp_path, monkeypatch, capfd):
+def test_a_robot_earns_what_its_whole_body_earns_in_gymnasium(tmp_path, monkeypatch, capfd, recwarn):
     pytest.importorskip("gymnasium_robotics")
     import gymnasium as gym
 
     monkeypatch.chdir(tmp_path)
-    capfd.readouterr()
+    capfd.readouterr(), recwarn.clear()
     env = make_env("mamujoco:HalfCheetah-2x3", max_episode_steps=5)
     assert capfd.readouterr() == ("", "") and not list(tmp_path.iterdir())
+    assert not [each for each in recwarn if "compiler attribute" in str(each.message)]
     body = gym.make("HalfCheetah-v5", max_episode_steps=5)
     assert (env.team_spec.max_episode_steps, env.action_space.shape) == (5, (2, 3))
     env.reset(seed=1), body.reset(seed=1)

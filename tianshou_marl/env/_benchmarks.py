@@ -180,7 +180,8 @@ def _mamujoco(name: str, kwargs: dict[str, Any]) -> Built:
     finally:
         mujoco.set_mju_user_warning(handler)
     for remark in remarks:
-        warnings.warn(remark, DeprecationWarning if "deprecated" in remark else UserWarning, stacklevel=1)
+        if "deprecated" not in remark:  # Those concern Gymnasium's own model files.
+            warnings.warn(remark, stacklevel=1)
     # It declares none of these itself.
     body = env.single_agent_env
     env.state_space, env.render_mode = body.observation_space, body.render_mode
