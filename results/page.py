@@ -9,13 +9,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 from scipy import stats
 
-from results import games
+from results import games, heuristics
 from results.measure import is_of_first_release, recorded
 from results.plan import (
     BASELINE_SMAX,
     COMPARISONS,
+    CONTINUOUS,
     FIRST_COMMAND,
     GAMES,
+    LIMITED,
     LONG_RUNS,
     ROBOTS,
     ROWS,
@@ -126,12 +128,18 @@ def text() -> str:
         processors=" and ".join(sorted({run["processor"] for row in ROWS for run in recorded(row).values()})),
         first_command=_scores([FIRST_COMMAND]),
         baseline_smax=BASELINE_SMAX,
+        limited=LIMITED,
+        continuous=CONTINUOUS,
         games=_scores(GAMES),
         timed_mark=" †" * is_of_first_release(TIMED),
         long_runs=_scores(LONG_RUNS),
         transfer=_scores([TRANSFER]),
         transferred=", ".join(f"{run['also_played']:.2f}" for run in recorded(TRANSFER).values()),
         robots=_scores(ROBOTS),
+        scripted=" and ".join(
+            f"{mean:.1f} ± {error:.1f} on {scenario}"
+            for scenario, (mean, error) in json.loads(heuristics.FILE.read_text()).items()
+        ),
         unmeasured=", ".join(f"`{row.name}`" for row in ROWS if not recorded(row)),
         timed_return=TIMED_RETURN,
         timing=_timing(),

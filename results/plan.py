@@ -16,6 +16,7 @@ WAREHOUSE, PURSUIT = "rware:rware-tiny-4ag-v2", "sisl/pursuit-v6"
 #: What JaxMARL's own baselines pass, and so what its published scores are for.
 BASELINE_SMAX = json.dumps({"see_enemy_actions": True, "walls_cause_death": True, "attack_mode": "closest"})
 CHEETAH, HOPPER = "mamujoco:HalfCheetah-2x3", "mamujoco:Hopper-3x1"
+SCENARIOS = ("balance", "navigation")
 CONTINUOUS = json.dumps({"continuous_actions": True})
 #: VMAS has no time limit of its own, and this is BenchMARL's.
 LIMITED = json.dumps({"continuous_actions": True, "max_steps": 100})
@@ -81,7 +82,7 @@ ROBOTS = [
     Row(CHEETAH, "happo", 200_000),
     Row(CHEETAH, "mappo", 2_000_000, published="3,200 at 2M (HARL)"),
     Row(HOPPER, "masac", 500_000, published="about 3,200 at 2M (HARL's best)"),
-    *(Row(f"vmas:{name}", "mappo", 1_000_000, env_kwargs=LIMITED) for name in ("balance", "navigation")),
+    *(Row(f"vmas:{name}", "mappo", 1_000_000, env_kwargs=LIMITED) for name in SCENARIOS),
 ]
 GAMES = [
     Row("two-step", "qmix", 10_000),
