@@ -9,11 +9,12 @@ from tianshou.utils import TensorboardLogger
 from torch.utils.tensorboard import SummaryWriter
 
 from tianshou_marl.env import make_env
-from tianshou_marl.net import AgentNet
-from tianshou_marl.policy import MASACPolicy
+from tianshou_marl.net import AgentNet, QCritic
+from tianshou_marl.policy import MASACPolicy, MuonAdam
 from tianshou_marl.trainer import offpolicy_trainer
 
-RANDOM_STEPS = 8000
+ENVS = 2  # With more, a robot that has fallen waits too many updates for its next episode.
+RANDOM_STEPS = 4000
 TEST_EPISODES = 4
 
 
@@ -23,7 +24,7 @@ def main(env="mamujoco:HalfCheetah-2x3", steps=100_000, seed=0, logdir="log/masa
 
     torch.manual_seed(seed)
     torch.set_num_threads(1)
-    train_envs, test_envs = DummyVectorEnv([make] * 8), DummyVectorEnv([make] * 2)
+    train_envs, test_envs = DummyVectorEnv([make] * ENVS), DummyVectorEnv([make] * 2)
     train_envs.seed(1000 * seed)
     test_envs.seed(1000 * seed + 500)
 
@@ -31,14 +32,17 @@ def main(env="mamujoco:HalfCheetah-2x3", steps=100_000, seed=0, logdir="log/masa
     policy = MASACPolicy(
         spec,
         model=AgentNet(spec, 128, core="mlp", sharing="none", encoder="standardized", use_last_action=False),
+        critic=QCritic(spec, 128, copies=2, encoder="standardized", obs_encoder="standardized"),
+        optim=lambda parameters: MuonAdam(parameters, lr=3e-3),
         estimation_step=3,
+        tau=0.05,
         return_normalization=True,
         deterministic_eval=True,
     )
     epochs = max(1, steps // 20_000)
     return offpolicy_trainer(
         policy,
-        Collector(policy, train_envs, VectorReplayBuffer(max(steps, 1000), 8), exploration_noise=True),
+        Collector(policy, train_envs, VectorReplayBuffer(max(steps, 1000), ENVS), exploration_noise=True),
         Collector(policy, test_envs),
         max_epoch=epochs,
         step_per_epoch=steps // epochs,

@@ -4,6 +4,7 @@ import signal
 
 import numpy as np
 import pytest
+from torch.optim import Adam
 
 from test.run.teams import outcome, small
 from test.run.test_train import run_config
@@ -14,6 +15,7 @@ from tianshou_marl.deploy import load_agents
 from tianshou_marl.env import TeamEnv
 from tianshou_marl.env.tasks import SwitchAndDial
 from tianshou_marl.net import EntityQMixer
+from tianshou_marl.policy import MuonAdam
 
 
 def test_defaults_follow_the_memory_and_the_kind_of_action():
@@ -22,6 +24,16 @@ def test_defaults_follow_the_memory_and_the_kind_of_action():
     assert [each.build_policy().critic.recurrent for each in (plain, recurrent)] == [False, True]
     warmup = plain.learning.warmup_steps
     assert [plain.learning.eps(step) for step in (0, warmup - 1, warmup)] == [1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("task", "steps", "envs", "optimizer"),
+    [("recall-dial", 250, 8, Adam), ("recall-dial", 251, 2, MuonAdam), ("memory", 251, 8, Adam)],
+)
+def test_only_long_continuous_episodes_get_the_defaults_for_robots(task, steps, envs, optimizer):
+    config = run_config("masac", task, env_kwargs={"delay": steps - 2})
+    assert config.settings.envs == envs
+    assert isinstance(config.build_policy().optim, optimizer)
 
 
 def test_a_mixer_that_reads_the_agents_is_built_for_their_width():

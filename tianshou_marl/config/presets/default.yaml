@@ -104,7 +104,17 @@ OffPolicyActorCritic:
   critic:
     hidden_size:
       by_episode_length: {20: 128, .inf: 256}
-  with_continuous: {eps_start: 0.0, eps_end: 0.0}
+  with_continuous:
+    by_episode_length:
+      250: &no_epsilon {eps_start: 0.0, eps_end: 0.0}
+      .inf:  # a robot that has fallen stays down, so it must learn fast and soon get a new episode
+        <<: *no_epsilon
+        envs: 2
+        warmup_steps: 4000
+        optim: MuonAdam
+        lr: 3e-3
+        policy: {tau: 0.05}
+        critic: {hidden_size: 128}
   with_memory:
     batch_size: 16
     policy: {sequence_length: 16}
