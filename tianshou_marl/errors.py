@@ -65,6 +65,10 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
         raise BadValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence that names the nearest choice, or nothing. A name in the wrong section is near too."""
     names = list(choices)

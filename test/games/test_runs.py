@@ -253,6 +253,7 @@ def test_a_match_counts_each_seat(runs):
     assert Match("a", "b", 8, 2, 0, 0, (0, 0), 0, 10).intervals["wins"] == pytest.approx(
         (0.4902, 0.9433), abs=1e-4
     )
+    assert "a against b, in 1 game, " in str(Match("a", "b", 1, 0, 0, 0, (0, 0), 0, 1))
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from html import escape
 from statistics import fmean
 
 from tianshou_marl._storage import file_name
+from tianshou_marl.errors import counted
 from tianshou_marl.report._figures import Pen, across_tasks, draw, pens_for, png, styled
 from tianshou_marl.report._pairings import draw_pairings
 from tianshou_marl.report._results import Result, Study, decimals_for
@@ -78,7 +79,7 @@ def _of_runs(study: Study, stem: str) -> tuple[str, dict[str, bytes]]:
         files |= {f"{stem}-{file_name(task)}-{kind}.png": picture for kind, picture in pictures.items()}
         sections.append(_task_section(study, number, task, pictures, pens))
     links = "".join(f'<a href="#task-{i}">{escape(task)}</a> ' for i, task in enumerate(tasks))
-    body = f"""<p>{escape(study.metric)} of {_counted(runs, "run")} on {_counted(len(tasks), "task")}</p>
+    body = f"""<p>{escape(study.metric)} of {counted(runs, "run")} on {counted(len(tasks), "task")}</p>
 {f"<nav>{links}</nav>" if len(tasks) > 1 else ""}
 {"".join(sections)}
 {f"<section><h2>Left out</h2>{_list(study.left_out)}</section>" if study.left_out else ""}
@@ -141,7 +142,7 @@ def _task_section(
 {_table(heads, rows)}
 {_images(pictures, "Curves against")}
 {_details("Each agent's own return", ("Algorithm", "Agent", "IQM", "95% interval"), agents)}
-{_details(_counted(len(runs), "run"), ("Folder", "Algorithm", "Seed", "Step", "Last value"), runs)}</section>
+{_details(counted(len(runs), "run"), ("Folder", "Algorithm", "Seed", "Step", "Last value"), runs)}</section>
 """
 
 
@@ -216,7 +217,3 @@ def _duration(seconds: float) -> str:
     if seconds < 180:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

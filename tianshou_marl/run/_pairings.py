@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from tianshou_marl._storage import Format, replacing
-from tianshou_marl.errors import MissingFileError
+from tianshou_marl.errors import MissingFileError, counted
 
 #: The name under which `report` finds a table among runs.
 PAIRINGS = "pairings.json"
@@ -64,7 +64,8 @@ class Match:
         return f"{shares}; mean return {own} against {self.opponent_mean:.4g}"
 
     def __str__(self) -> str:
-        lines = [f"{self.player} against {self.opponent}, in {self.games} games, with 95% intervals:"]
+        games = counted(self.games, "game")
+        lines = [f"{self.player} against {self.opponent}, in {games}, with 95% intervals:"]
         lines += [f"  as {seat}: {match._summary()}" for seat, match in self.seats.items()]
         lines += [f"  in all: {self._summary()}"] * (len(self.seats) != 1)
         if self.distinct <= len(self.seats) < self.games:

@@ -20,7 +20,7 @@ from tianshou_marl.config import (
     derive_seed,
     spec_of,
 )
-from tianshou_marl.errors import check_count
+from tianshou_marl.errors import check_count, counted
 from tianshou_marl.games import SelfPlayPolicy
 from tianshou_marl.net import fits_any_team
 from tianshou_marl.run import Run, Weights, flatten
@@ -53,7 +53,7 @@ class Evaluation:
         others = "".join(f", {name} {value:.4g}" for name, value in self.metrics.items())
         return (
             f"mean return {self.mean:.4g} (95% interval {low:.4g} to {high:.4g}){others}, over "
-            f"{len(self.returns)} episodes with the weights of step {self.env_step:,}"
+            f"{counted(len(self.returns), 'episode')} with the weights of step {self.env_step:,}"
         )
 
 
