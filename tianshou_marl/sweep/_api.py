@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from tianshou_marl.errors import counted
 from tianshou_marl.run import Run
 from tianshou_marl.sweep._executor import Executor
 from tianshou_marl.sweep._job import Job
@@ -69,9 +70,8 @@ def finish(planned: list[Job], out: Path, executor: Executor) -> list[SweptRun]:
     def short(folder: str) -> Path:
         return out / Path(folder).relative_to(out.absolute())
 
-    executor.say(
-        f"{len(planned)} runs in {out}: {len(planned) - len(to_do)} finished before, {len(to_do)} to do"
-    )
+    finished = len(planned) - len(to_do)
+    executor.say(f"{counted(len(planned), 'run')} in {out}: {finished} finished before, {len(to_do)} to do")
     for job, error in executor.run(to_do):
         errors[job.folder] = error
         result = f"failed: {error}" if error else f"final return {Run(job.folder).final_return:.4g}"

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from tianshou_marl._storage import Format, replacing
-from tianshou_marl.errors import BadStateError, BadValueError, did_you_mean
+from tianshou_marl.errors import BadStateError, BadValueError, counted, did_you_mean
 from tianshou_marl.run import Run, RunInUseError
 from tianshou_marl.sweep._executor import Executor
 from tianshou_marl.sweep._job import Job
@@ -145,7 +145,8 @@ class Study:
             for job in jobs
             if not (is_done(job) or _has_reached(job, step))
         }
-        executor.say(f"Taking {len(running)} trials to step {step:,}, with {len(to_do)} runs to do")
+        trials, left = counted(len(running), "trial"), counted(len(to_do), "run")
+        executor.say(f"Taking {trials} to step {step:,}, with {left} to do")
         errors = {job.folder: error for job, error in executor.run(list(to_do.values())) if error}
         for error in errors.values():
             if error.startswith(RunInUseError.__name__):  # A killed search's worker is still saving it.
