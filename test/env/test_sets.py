@@ -5,12 +5,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 
-from test.weakest import Weakest, weakest
+from test.weakest import Weakest, box, weakest
 from tianshou_marl.data import make_batched_env
-from tianshou_marl.env import TeamEnv
+from tianshou_marl.env import TeamEnv, make_env
 from tianshou_marl.errors import RefusalError
-from tianshou_marl.spec import EntitySet, TeamSpec
+from tianshou_marl.net import AgentNet
+from tianshou_marl.policy import VDNPolicy
+from tianshou_marl.spec import EntitySet, TeamSpec, unit_difference
 from tianshou_marl.testing import check_env
 
 
@@ -68,6 +71,52 @@ FOES = {"start": 1, "count": 3, "width": 2}
 def test_a_wrong_declaration_is_refused(form, declared, message):
     with pytest.raises(RefusalError, match=message):
         weakest(form=form, obs_sets=declared)
+
+
+def test_a_dotted_name_for_a_declaration_is_refused_with_the_form_that_works():
+    with pytest.raises(RefusalError, match=r"--env_kwargs.obs_sets '\{enemies"):
+        make_env(lambda **anything: weakest(), **{"obs_sets.foes.count": 3})
+
+
+def with_actions(*each):
+    env = Weakest(2, 3, "flat", 2)
+    env.action_space = dict(zip(env.possible_agents, each, strict=True)).get
+    return TeamEnv(env, obs_sets={"foes": {**FOES, "first_action": 1}}, team_reward="sum")
+
+
+def test_first_action_is_an_action_as_the_environment_numbers_them():
+    env = with_actions(*[spaces.Discrete(5, start=-1)] * 2)
+    assert env.team_spec.obs_sets[0].actions == slice(2, 5)
+
+
+@pytest.mark.parametrize(
+    ("each", "message"),
+    [
+        ([spaces.MultiDiscrete([2, 3])] * 2, "one Discrete"),
+        ([spaces.Discrete(5), spaces.Discrete(5, start=-1)], "same start"),
+        ([spaces.Discrete(5, start=2)] * 2, "start at 2"),
+    ],
+)
+def test_a_first_action_that_names_no_one_action_is_refused(each, message):
+    with pytest.raises(RefusalError, match=message):
+        with_actions(*each)
+
+
+@pytest.mark.parametrize("kind", ["table", "sequence"])
+def test_a_set_in_a_dict_may_have_no_room_and_keeps_its_width(kind):
+    def team(friends):
+        env = Weakest(1, 3, "masked", 2)
+        space = box(friends, 4) if kind == "table" else spaces.Sequence(box(4))
+        whole, view = spaces.Dict({"foes": box(3, 2), "foes_mask": spaces.MultiBinary(3)}), env.view
+        env.observation_space = lambda agent: spaces.Dict({**whole, "friends": space})
+        env.view = lambda *seen: {**view(*seen), "friends": np.ones((friends, 4), np.float32)}
+        return TeamEnv(env, obs_sets={"friends": {"count": friends}})
+
+    alone, spec = team(0), team(2).team_spec
+    assert unit_difference(spec, alone.team_spec) is None
+    net = AgentNet(alone.team_spec, encoder="entities")
+    net.load_state_dict(AgentNet(spec, encoder="entities").state_dict())
+    assert VDNPolicy(alone.team_spec, model=net).joint_q(alone.reset(seed=0)[0], [0]).isfinite().all()
 
 
 def test_a_stored_set_outside_its_field_is_refused():

@@ -7,12 +7,12 @@ from tianshou.data import Batch
 
 from test.teams import ALGORITHMS, Q_CRITICS, Q_LEARNERS, filled
 from test.tiers import represented
-from test.weakest import weakest
+from test.weakest import Weakest, box, weakest
 from tianshou_marl.deploy import load_agents, save_agents
-from tianshou_marl.env import make_env
-from tianshou_marl.net import AgentNet, CriticNet, EntityQMixer, Mixer, Packing, reference_path
+from tianshou_marl.env import TeamEnv, make_env
+from tianshou_marl.net import AgentNet, CriticNet, EntityQMixer, Mixer, Packing, QMixer, reference_path
 from tianshou_marl.policy import QMIXPolicy, QPLEXPolicy, QTRANPolicy
-from tianshou_marl.spec import map_leaves
+from tianshou_marl.spec import TeamSpec, map_leaves
 from tianshou_marl.testing import check_mixer
 
 close = torch.testing.assert_close
@@ -245,3 +245,12 @@ def test_onnx_gives_the_networks_values(form, sharing, tmp_path):
         action, found, memory = session.run(None, feed)
         np.testing.assert_allclose(found, values[1], atol=1e-5)
         assert action == act[1]
+
+
+def test_a_state_that_only_happens_to_be_as_long_as_the_observations_is_read_whole():
+    env = Weakest(2, 3, "flat", 2)
+    env.state_space, env.state = box(16), lambda: np.ones(16, np.float32)
+    written = TeamEnv(env, obs_sets={"foes": {"start": 1, "count": 3, "width": 2}}).team_spec.to_dict()
+    encoder = QMixer(TeamSpec.from_dict(written), encoder="entities").encoder.eval()
+    state = torch.linspace(-1, 1, 16)[None]
+    assert not torch.allclose(encoder(state), encoder(state.roll(8, -1)))

@@ -2,12 +2,13 @@
 
 import warnings
 
+import numpy as np
 import pytest
 import torch
 
 from test.run.outsiders import WeightedSum
 from test.tiers import represented
-from test.weakest import weakest
+from test.weakest import Weakest, weakest
 from tianshou_marl import evaluate, load_policy, resume, train
 from tianshou_marl.cli import main
 from tianshou_marl.deploy import load_agents
@@ -69,6 +70,55 @@ def test_a_flat_network_is_refused_at_another_size_and_keeps_its_flat_mixer():
         evaluate(run, env=ENV, env_kwargs=LARGER)
     with pytest.raises(ValueError, match=r"fits one size of team.*'entities'"):
         train("qmix", ENV, env_kwargs=LARGER, init_from=str(run.path), steps=40, **QUICK)
+
+
+def test_a_refusal_names_the_model_setting_that_differs(small):
+    with pytest.raises(ValueError, match=r"model.hidden_size is 32, and was 64") as refusal:
+        train("qmix", ENV, env_kwargs=LARGER, init_from=small.path, model={"hidden_size": 32}, **QUICK)
+    assert "sharing" not in str(refusal.value)
+
+
+class Named(Weakest):
+    def __init__(self, names, foes=3):
+        super().__init__(len(names), foes, "table", 2)
+        self.possible_agents = list(names)
+
+    def state(self):
+        return np.zeros(self.state_space.shape, np.float32)
+
+
+SETS = {"obs_sets": {"foes": {"first_action": 1}}, "team_reward": "sum"}
+
+
+@pytest.mark.parametrize(("sharing", "more"), [("group", ["tank_1"]), ("none", [])])
+def test_no_agent_is_given_the_weights_of_another_kind(sharing, more):
+    names = {"names": ["scout_0", "tank_0"], **SETS}
+    run = train("vdn", Named, env_kwargs=names, model={"sharing": sharing}, steps=40, **QUICK)
+    assert load_policy(run, env=Named, env_kwargs={"names": ["scout_0", *more, "tank_0"], "foes": 4})
+    with pytest.raises(ValueError, match=r"order.*\['scout(_0)?', 'tank(_0)?'\]"):
+        load_policy(run, env=Named, env_kwargs={"names": ["tank_0", *more, "scout_0"]})
+
+
+def test_a_mixer_of_one_size_is_only_missed_by_a_run_that_learns():
+    run = train("qmix", Named, env_kwargs={"names": ["a", "b"], **SETS}, steps=40, **QUICK)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*afresh")
+        evaluate(run, env=Named, env_kwargs={"foes": 5}, episodes=2)
+    larger = {"names": ["a", "b"], "foes": 5, **SETS}
+    with pytest.warns(UserWarning, match="mixer.*afresh.*state_sets"):
+        train("qmix", Named, env_kwargs=larger, init_from=run.path, steps=40, **QUICK)
+
+
+def test_a_game_changes_its_size_only_in_a_new_run():
+    sides = {"names": ["red_0", "blue_0"], **SETS}
+    run = train("vdn", Named, env_kwargs=sides, self_play=True, steps=40, **QUICK)
+    for use in (load_policy, evaluate):
+        with pytest.raises(ValueError, match="init_from") as refusal:
+            use(run, env=Named, env_kwargs={"foes": 5})
+        assert "flat" not in str(refusal.value)
+    train(
+        "vdn", Named, env_kwargs={**sides, "foes": 5}, self_play=True, init_from=run.path, steps=40, **QUICK
+    )
 
 
 def undeclared():

@@ -29,6 +29,10 @@ FITS_ONE_SIZE = (
     "A flat network has weights for each agent, unit and action, so it fits one size of team. For agents "
     "that fit any, train with model.encoder set to 'entities'."
 )
+_KEEPS_ITS_SIZE = (
+    "Give the run's own environment. Agents that read sets of units can go on at another size in a new run, "
+    "with init_from."
+)
 
 
 @dataclass(frozen=True)
@@ -118,22 +122,24 @@ def spec_of(envs: Any) -> TeamSpec:
     return envs.get_env_attr("team_spec", 0)[0]
 
 
-def check_same_team(envs: Any, trained: TeamSpec | GameSpec, *, learns: bool = True) -> None:
+def check_same_team(
+    envs: Any, trained: TeamSpec | GameSpec, *, learns: bool = True, remedy: str = _KEEPS_ITS_SIZE
+) -> None:
     """Only learning reads the global state, so a team that just plays may meet another."""
     found: Any = spec_of(envs)
     if isinstance(trained, GameSpec):
         for name, team in trained.teams.items():
-            _check_same(found.teams[name], team, learns)
+            _check_same(found.teams[name], team, learns, remedy)
     else:
-        _check_same(found, trained, learns)
+        _check_same(found, trained, learns, remedy)
 
 
-def _check_same(found: TeamSpec, trained: TeamSpec, learns: bool) -> None:
+def _check_same(found: TeamSpec, trained: TeamSpec, learns: bool, remedy: str) -> None:
     # With other bounds, the same outputs would be other actions.
     bounds = () if found.actions.is_index and trained.actions.is_index else ("action_spaces",)
     for name in ("agents", "action_counts", *bounds, "obs", *(["state"] if learns else []), "groups"):
         if getattr(found, name) != getattr(trained, name):
             raise BadValueError(
                 f"This is not the environment that the run was trained on: its {name} are "
-                f"{getattr(found, name)}, and were {getattr(trained, name)}. {FITS_ONE_SIZE}"
+                f"{getattr(found, name)}, and were {getattr(trained, name)}. {remedy}"
             )

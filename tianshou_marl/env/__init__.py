@@ -2,7 +2,7 @@
 
 from tianshou_marl.env._benchmarks import published_scale
 from tianshou_marl.env._game_env import GameEnv
-from tianshou_marl.env._options import Opponent, TeamOptions, split_options
+from tianshou_marl.env._options import Opponent, TeamOptions, kind_of, split_options
 from tianshou_marl.env._pooling import open_questions, pooling_warnings
 from tianshou_marl.env._registry import (
     BATCHED_PREFIXES,

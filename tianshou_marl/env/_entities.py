@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tianshou_marl.errors import BadTypeError, BadValueError, did_you_mean
-from tianshou_marl.spec import EntitySet, Path, Space, lay_out, path_text
+from tianshou_marl.spec import EntitySet, Field, Path, Space, lay_out, leaves_of, path_text
 
 Declaration = Mapping[str, Mapping[str, Any]]
 
@@ -50,7 +50,7 @@ def with_counts(space: Space, declared: Declaration, owner: str, option: str, pa
     if space.kind != "entities" or space.mask_key is not None:
         return space
     name = _name_of(path) if path else next(iter(declared), "units")
-    if not (count := declared.get(name, {}).get("count")):
+    if (count := declared.get(name, {}).get("count")) is None:
         raise BadTypeError(
             f"{path_text(owner, path)} is a Sequence, which has no fixed array form. Give the most units "
             f"that it can hold, as in {option}={{{name!r}: {{'count': 8}}}}."
@@ -66,7 +66,11 @@ def place_sets(declared: Declaration, spaces: Sequence[Space], option: str) -> t
     shapes = {field.name: field.shape for field in fields}
     sets = []
     for name, entry in sorted(declared.items()):
-        places = {_place(name, entry, own, shapes, f"{option}[{name!r}]") for own in leaves}
+        places = {
+            _without_room(name, entry, space, fields)
+            or _place(name, entry, own, shapes, f"{option}[{name!r}]")
+            for space, own in zip(spaces, leaves, strict=True)
+        }
         if len(places) > 1:
             raise BadValueError(
                 f"{option}[{name!r}] lies in different places for different agents. Give them all one "
@@ -74,6 +78,20 @@ def place_sets(declared: Declaration, spaces: Sequence[Space], option: str) -> t
             )
         sets.append(places.pop())
     return tuple(sets)
+
+
+def _without_room(
+    name: str, entry: Mapping[str, Any], space: Space, fields: Sequence[Field]
+) -> EntitySet | None:
+    """A table of no rows, such as a lone agent's allies. It is in no array, but its width still counts."""
+    for path, part in leaves_of(space):
+        if _name_of(path) == name and len(part.shape) == 2 and not part.shape[0]:
+            width = part.shape[1] + (part.kind == "entities")
+            field = next((each for each in fields if each.kind != "image"), fields[0])
+            return EntitySet(
+                name, field.name, 0, 0, width, entry.get("first_action"), entry.get("read", True)
+            )
+    return None
 
 
 def _place(name: str, entry: Mapping[str, Any], leaves: list[Any], shapes: Any, where: str) -> EntitySet:
@@ -102,6 +120,29 @@ def _place(name: str, entry: Mapping[str, Any], leaves: list[Any], shapes: Any, 
     if (end := start + given["count"] * given["width"]) > size:
         raise BadValueError(f"{where} ends at entry {end}, but its array has only {size} entries.")
     return EntitySet(name, leaf.field, leaf.offset + start, **given)
+
+
+def targets_from_zero(sets: Sequence[EntitySet], action_spaces: Sequence[Space]) -> tuple[EntitySet, ...]:
+    """The sets with each ``first_action`` as the team's index, which ignores a Discrete's ``start``."""
+    firsts = [each.first_action for each in sets if each.first_action is not None]
+    if not firsts:
+        return tuple(sets)
+    starts = {
+        tuple(start for _, part in leaves_of(space) for start in part.starts) for space in action_spaces
+    }
+    if len(starts) > 1 or len(own := starts.pop()) != 1:
+        raise BadValueError(
+            "obs_sets has a first_action, so every agent's action must be one Discrete, with the same start. "
+            "Make it so, or leave first_action out."
+        )
+    if min(firsts) < own[0]:
+        raise BadValueError(
+            f"obs_sets has the first_action {min(firsts)}, but the actions start at {own[0]}."
+        )
+    return tuple(
+        each if each.first_action is None else replace(each, first_action=each.first_action - own[0])
+        for each in sets
+    )
 
 
 def _name_of(path: Path) -> str:

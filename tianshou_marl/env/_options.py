@@ -174,6 +174,13 @@ def kind_of(agent: str) -> str:
 
 def split_options(kwargs: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The keyword arguments that are the team's, and those that are the environment's."""
+    for key in kwargs:
+        if key.startswith(("obs_sets.", "state_sets.")):
+            option = key.partition(".")[0]
+            raise BadValueError(
+                f"{key!r} is only a part of {option}. Give the whole of it as one value, as in "
+                f"--env_kwargs.{option} '{{enemies: {{start: 4, count: 3, width: 5}}}}'."
+            )
     names = {option.name for option in fields(TeamOptions)}
     team = {key: value for key, value in kwargs.items() if key in names}
     return team, {key: value for key, value in kwargs.items() if key not in names}

@@ -9,7 +9,7 @@ from tianshou_marl.spec._team import EntitySet, Field, TeamSpec
 
 def sets_in(fields: tuple[Field, ...], declared: tuple[EntitySet, ...]) -> tuple[EntitySet, ...]:
     """The declared sets and each further field of entities, in the order of their names."""
-    taken = {each.field for each in declared}
+    taken = {each.field for each in declared if each.count}
     found = [
         EntitySet(field.name, field.name, 0, math.prod(field.shape[:-1]), field.shape[-1])
         for field in fields

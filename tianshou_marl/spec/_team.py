@@ -136,8 +136,9 @@ class TeamSpec:
     ``groups`` are of one kind. ``observation_spaces`` and ``action_spaces`` are the agents' own,
     which a deployed agent speaks in; a spec written by hand may leave them out. ``ids`` are the
     environment's own keys for the agents, if any of those is a number. ``obs_sets`` and ``state_sets``
-    are the declared sets of units. An agent whose action has several parts, or is continuous, needs its
-    action space, and its action count is its number of network outputs.
+    are the declared sets of units. Without ``state_sets``, a state with the shape of the joined observations
+    is taken to have their sets, unless ``state_only_looks_joined``. An agent whose action has several parts,
+    or is continuous, needs its action space, and its action count is its number of network outputs.
     """
 
     agents: tuple[str, ...]
@@ -151,6 +152,7 @@ class TeamSpec:
     ids: tuple[str | int, ...] = field(default=(), repr=False, compare=False)
     obs_sets: tuple[EntitySet, ...] = field(default=(), repr=False)
     state_sets: tuple[EntitySet, ...] = field(default=(), repr=False)
+    state_only_looks_joined: bool = field(default=False, repr=False)
 
     @property
     def n_agents(self) -> int:

@@ -7,6 +7,7 @@ import torch
 
 from tianshou_marl._storage import plain
 from tianshou_marl.config import FITS_ONE_SIZE
+from tianshou_marl.env import kind_of
 from tianshou_marl.errors import BadValueError
 from tianshou_marl.net import AgentNet, MessageNet, fits_any_team
 from tianshou_marl.policy import BasePolicy
@@ -44,10 +45,9 @@ def load_all(policy: BasePolicy, weights: Weights) -> None:
     policy.load_state_dict(weights.tensors, strict=False)
 
 
-def start_from(policy: BasePolicy, weights: Weights, source: str) -> None:
-    """Take the agents' network, and each other one that fits."""
-    has_sets = fits_any_team(policy.model)
-    if has_sets and (difference := unit_difference(weights.spec, policy.spec)):
+def start_from(policy: BasePolicy, weights: Weights, source: str, *, learns: bool = True) -> None:
+    """Take the agents' network, and each other one that fits. Only a policy that ``learns`` needs those."""
+    if fits_any_team(policy.model) and (difference := unit_difference(weights.spec, policy.spec)):
         raise BadValueError(
             f"The agents of {source} do not fit this environment: {difference}. Only the numbers of "
             "agents and units may differ. If a set or its actions grow with them, declare that in obs_sets."
@@ -63,24 +63,49 @@ def start_from(policy: BasePolicy, weights: Weights, source: str) -> None:
         # An actor-critic's scales of reward and value are kept for each agent, and soon measured again.
         elif name != "target" and not (is_resized and not list(child.parameters())):
             fresh.append(name)
+    design = getattr(policy.model, "options", {})
     if "model" in fresh:
-        why = (
-            "Agents that each have their own weights fit one size: use sharing 'all'."
-            if has_sets
-            else FITS_ONE_SIZE
-        )
         raise BadValueError(
             f"The agents of {source} do not fit this run's. They need the same observations, actions and "
-            f"model settings. {why if is_resized else ''}".rstrip()
+            f"model settings. {_misfit(weights.agent_net or {}, design, is_resized)}".rstrip()
         )
-    if fresh:
+    before, now = (_owners(spec, design.get("sharing")) for spec in (weights.spec, policy.spec))
+    if any(one != other and other in before for one, other in zip(before, now, strict=False)):
+        raise BadValueError(
+            f"The agents of {source} have their weights in the order {before}, and this environment lists "
+            f"{now}. List them in the same order, so that each gets its own."
+        )
+    if fresh and learns:
+        remedy = (
+            "The same algorithm's mixer or on-policy critic fits another size if the state's units are "
+            "declared in state_sets."
+            if is_resized
+            else "To keep those of the same algorithm, give that run's preset, and the sizes and encoders in "
+            "its config."
+        )
         warnings.warn(
-            f"{source} has no weights that fit {', '.join(fresh)}, which start afresh. To keep those of the "
-            "same algorithm, give that run's preset, and the sizes and encoders in its config.",
-            stacklevel=2,
+            f"{source} has no weights that fit {', '.join(fresh)}, which start afresh. {remedy}", stacklevel=2
         )
     policy.load_state_dict(taken, strict=False)
     policy.sync_weight()
+
+
+def _misfit(trained: dict[str, Any], design: dict[str, Any], is_resized: bool) -> str:
+    """The likely reason why agents of one design cannot take the weights of another."""
+    for name, value in design.items():
+        if trained.get(name, value) != value:
+            return f"Here model.{name} is {value!r}, and was {trained[name]!r}."
+    if not is_resized:
+        return ""
+    if design.get("encoder") != "entities":
+        return FITS_ONE_SIZE
+    return "Agents that each have their own weights fit one size: train with model.sharing set to 'all'."
+
+
+def _owners(spec: TeamSpec, sharing: str | None) -> list[str]:
+    """Whom each set of an `AgentNet`'s weights is for, if it has several."""
+    kinds = dict(zip(spec.groups, map(kind_of, spec.agents), strict=True))
+    return {"none": list(spec.agents), "group": list(kinds.values())}.get(sharing or "", [])
 
 
 def _sizes(spec: TeamSpec) -> tuple[object, ...]:

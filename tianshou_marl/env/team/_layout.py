@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tianshou_marl.env._entities import Declaration, place_sets, with_counts
+from tianshou_marl.env._entities import Declaration, place_sets, targets_from_zero, with_counts
 from tianshou_marl.env._options import TeamOptions, kind_of
 from tianshou_marl.env._spaces import describe_actions, describe_view, team_observation_space
 from tianshou_marl.env.adapters import Roster
@@ -23,6 +23,7 @@ from tianshou_marl.spec import (
     codec_for,
     fault_in_sets,
     joined_fields,
+    sets_in,
 )
 
 
@@ -56,17 +57,20 @@ class Layout:
         kinds = list(zip(map(kind_of, agents), views, moves, strict=True))
         distinct = list(dict.fromkeys(kinds))
         limits = [int(limit) for limit in (self.time_limit, roster.max_episode_steps) if limit]
+        state, obs_sets = self._choose_state(), place_sets(self._declared("obs_sets"), views, "obs_sets")
+        looks_joined = self._own_state is not None and state == joined_fields(self.views.fields, len(agents))
         self.spec = TeamSpec(
             agents=agents,
             action_counts=tuple(own.width for own in actions.agents),
             obs=self.views.fields,
-            state=self._choose_state(),
+            state=state,
             groups=tuple(distinct.index(kind) for kind in kinds),
             max_episode_steps=min(limits, default=None),
             observation_spaces=views,
             action_spaces=moves,
-            obs_sets=place_sets(self._declared("obs_sets"), views, "obs_sets"),
+            obs_sets=targets_from_zero(obs_sets, moves),
             state_sets=self._state_sets,
+            state_only_looks_joined=looks_joined and bool(sets_in(self.views.fields, obs_sets)),
         )
         if fault := fault_in_sets(self.spec):
             raise BadValueError(f"The sets of units do not fit: {fault}. Correct obs_sets or state_sets.")

@@ -143,6 +143,7 @@ def make_state_encoder(spec: TeamSpec, encoder: EncoderChoice) -> Encoder:
     """As `make_encoder`. With ``"entities"``, a state that has no sets is only standardised."""
     if not reads_sets(encoder):
         return make_encoder(spec.state, encoder)
-    if not spec.state_sets and spec.state == joined_fields(spec.obs, spec.n_agents):
+    is_joined = spec.state == joined_fields(spec.obs, spec.n_agents) and not spec.state_only_looks_joined
+    if is_joined and not spec.state_sets:
         return _JoinedSetEncoder(spec)
     return SetEncoder(spec.state, spec.state_sets)

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from tianshou_marl.config import (
+    FITS_ONE_SIZE,
     ClassChoice,
     Components,
     Env,
@@ -92,15 +93,17 @@ def _restore(
     resolved: Any = config_of_run(run, code, weights.game or weights.spec.to_dict(), **changes)
     policy = resolved.build_policy()
     load_all(policy, weights)
-    if is_elsewhere and not weights.game:
+    if is_elsewhere:
         with closing(resolved.environments.vector(1)) as envs:
             team = spec_of(envs)
-            if not fits_any_team(policy.model):
-                check_same_team(envs, weights.spec, learns=False)
+            if weights.game:
+                check_same_team(envs, resolved.spec, learns=False)
+            elif not fits_any_team(policy.model):
+                check_same_team(envs, weights.spec, learns=False, remedy=FITS_ONE_SIZE)
             elif team != weights.spec:
                 resolved = config_of_run(run, code, team.to_dict(), **changes)
                 policy = resolved.build_policy()
-                start_from(policy, weights, str(run.path))
+                start_from(policy, weights, str(run.path), learns=False)
     policy.eval()
     return resolved, policy
 
