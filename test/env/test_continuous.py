@@ -136,6 +136,28 @@ def test_choices_are_kept_apart_only_when_there_are_too_many_to_list():
     np.testing.assert_equal(raw.received, [{"a": [10, 1, 2, 3, 4], "b": 11}])
 
 
+def test_split_actions_keeps_fewer_choices_apart_for_learners_and_opponents():
+    moves, masks = {"a": spaces.MultiDiscrete([2, 3]), "b": spaces.MultiDiscrete([2, 3])}, []
+    script = [{"infos": {agent: {"action_mask": ([0, 1], [1, 0, 1])} for agent in moves}}] * 2
+
+    def other(agent, view, mask):
+        masks.append(mask.tolist())
+        return [1, 0]
+
+    env, raw, obs = started(*script, moves=moves, learners="a", others=other, split_actions=True)
+    env.step([[1, 2]])
+    assert obs["mask"].tolist() == masks == [[0, 1, 1, 0, 1]]
+    np.testing.assert_equal(raw.received, [{"a": [1, 2], "b": [1, 0]}])
+    stored = TeamSpec.from_dict(json.loads(json.dumps(env.team_spec.to_dict())))
+    assert AgentCodec(stored, 0).action([1, 2]).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(("high", "size", "outputs"), [(999, 1, 1000), (999, 3, 3), (255, 3, 768)])
+def test_whole_numbers_are_quantities_if_they_are_wide_and_too_many_to_list(high, size, outputs):
+    env = started(moves={"a": spaces.Box(0, high, (size,), np.int32)})[0]
+    assert env.team_spec.action_counts == (outputs,)
+
+
 def test_random_actions_are_even_and_so_are_the_space_s_own_samples():
     env, _, obs = started({"infos": {"b": {"action_mask": {"tool": [1, 0, 1], "on": None}}}})
     actions = env.team_spec.actions
@@ -234,6 +256,23 @@ def test_rows_of_a_joint_space_keep_their_own_bounds():
     env.step([[0.5, 1], [0.5, 2]])
     assert env.env.received in Rows.action_space
     np.testing.assert_equal(env.env.received, {"push": [1.5, 4], "gear": [1, 2]})
+
+
+@pytest.mark.parametrize("more", [{}, {"push": None}])
+def test_a_teams_mask_may_be_nested_as_its_joint_action_is(more):
+    raw = Rows()
+    raw.reset = lambda **_: (np.zeros((2, 3)), {"action_mask": {"gear": ([0, 1], [1, 0, 1]), **more}})
+    assert TeamEnv(raw).reset()[0]["mask"].tolist() == [[1, 0, 1, 0], [1, 1, 0, 1]]
+    raw.reset = lambda **_: (np.zeros((2, 3)), {"action_mask": {"gear": [0, 1, 1, 0, 1]}})
+    with pytest.raises(ValueError, match="a row for each of the 2 agents"):
+        TeamEnv(raw).reset()
+
+
+def test_a_tuple_that_could_hold_the_agents_or_the_parts_of_their_actions_is_refused():
+    raw = Rows()
+    raw.action_space = spaces.Tuple(Rows.action_space.values())
+    with pytest.raises(ValueError, match="make it a Dict"):
+        TeamEnv(raw)
 
 
 def test_in_turns_only_the_mover_has_a_say():

@@ -8,7 +8,13 @@ from tianshou_marl.config._settings import ReplaySettings, RolloutSettings, Sett
 
 if TYPE_CHECKING:
     from tianshou_marl.config._components import ClassChoice, Components, Env, find_class
-    from tianshou_marl.config._environments import FITS_ONE_SIZE, EnvFactory, check_same_team, spec_of
+    from tianshou_marl.config._environments import (
+        FITS_ONE_SIZE,
+        EnvFactory,
+        check_same_actions,
+        check_same_team,
+        spec_of,
+    )
     from tianshou_marl.config._fitting import episodes_to_test
     from tianshou_marl.config._game_config import GameConfig, config_for_new_run, config_of_run
     from tianshou_marl.config._game_envs import GameFactory
@@ -29,7 +35,7 @@ __getattr__ = lazy_names(
     __name__,
     {
         "._components": "ClassChoice Components Env find_class",
-        "._environments": "FITS_ONE_SIZE EnvFactory check_same_team spec_of",
+        "._environments": "FITS_ONE_SIZE EnvFactory check_same_actions check_same_team spec_of",
         "._fitting": "episodes_to_test",
         "._game_config": "GameConfig config_for_new_run config_of_run",
         "._game_envs": "GameFactory",

@@ -18,7 +18,7 @@ from tianshou_marl.config._settings import Settings
 from tianshou_marl.data import TeamVectorEnv, is_batched_name, make_batched_env
 from tianshou_marl.env import TeamOptions, is_benchmark_name, make_env, open_questions, split_options
 from tianshou_marl.errors import BadValueError
-from tianshou_marl.spec import GameSpec, TeamSpec
+from tianshou_marl.spec import GameSpec, TeamSpec, action_difference
 from tianshou_marl.vector import SharedVectorEnv, seed_globals
 
 _MEASURED_EPISODES = 10
@@ -135,11 +135,18 @@ def check_same_team(
 
 
 def _check_same(found: TeamSpec, trained: TeamSpec, learns: bool, remedy: str) -> None:
-    # With other bounds, the same outputs would be other actions.
-    bounds = () if found.actions.is_index and trained.actions.is_index else ("action_spaces",)
-    for name in ("agents", "action_counts", *bounds, "obs", *(["state"] if learns else []), "groups"):
+    for name in ("agents", "action_counts", "obs", *(["state"] if learns else []), "groups"):
         if getattr(found, name) != getattr(trained, name):
             raise BadValueError(
                 f"This is not the environment that the run was trained on: its {name} are "
                 f"{getattr(found, name)}, and were {getattr(trained, name)}. {remedy}"
             )
+    check_same_actions(found, trained)
+
+
+def check_same_actions(found: TeamSpec, trained: TeamSpec) -> None:
+    if difference := action_difference(trained, found):
+        raise BadValueError(
+            f"This is not the environment that the run was trained on: {difference}. Give the agents the "
+            "actions that they learned, or train them on these with init_from."
+        )

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from tianshou_marl.config._settings import Settings
-from tianshou_marl.spec import TeamSpec
+from tianshou_marl.spec import TeamSpec, leaves_of
 
 _BUFFER_BYTES = 2_000_000_000
 # A round that is collected ahead is held twice more, and copied between processes.
 _LAGGED_ROUND_BYTES = 100_000_000
 _TEST_SHARE, _FEWEST_EPISODES, _SHORTEST_TEST_LIMIT = 0.2, 4, 100
+_MANY_COMBINATIONS = 1_000
 
 
 def state_bytes(spec: TeamSpec) -> int:
@@ -82,6 +83,14 @@ def remarks(
         )
     if "evaluations" not in given and values["evaluations"] < Settings.evaluations:
         said.append(f"To keep evaluation a small share of this run, evaluations is {values['evaluations']}.")
+    for agent, space, own in zip(spec.agents, spec.action_spaces, spec.actions.agents, strict=False):
+        choices = [count for _, part in leaves_of(space) for count in part.counts if count > 1]
+        if len(own.counts) == 1 < len(choices) and own.width > _MANY_COMBINATIONS:
+            said.append(
+                f"The action of {agent!r} has {own.width:,} combinations, and a network output for each is "
+                "slow. To give an actor-critic a head for each part, set env_kwargs.split_actions to true."
+            )
+            break
     return said
 
 

@@ -150,6 +150,8 @@ class Options:
 
     def _core(self, given: Mapping[str, Any]) -> str | None:
         """The user's choice, if there is one. A model of the user's own is taken to have a memory."""
+        if given.get("critic.core") not in (None, "mlp"):
+            return given["critic.core"]
         return given.get("model.core", "own" if "model" in self._own_networks else None)
 
     def _set_readers(self, given: Mapping[str, Any], spec: TeamSpec | None) -> set[str]:

@@ -52,7 +52,7 @@ def preset_settings(
     with_sets: Collection[str] = (),
     core: str | None = None,
 ) -> dict[str, Any]:
-    """By dotted key. ``core`` is the model's, if that is not left to the preset."""
+    """By dotted key. ``core`` is the networks', if that is not left to the preset."""
     by_class = _read(name)
     limit, agents = (None, 1) if spec is None else (spec.max_episode_steps, spec.n_agents)
     sizes = {"by_episode_length": limit or math.inf, "by_agents": agents, "by_steps": steps}

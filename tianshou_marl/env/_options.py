@@ -32,7 +32,7 @@ class Opponent(Protocol):
     def act(self, observation: Any, mask: np.ndarray | None) -> Any:
         """An action in the agent's own space. ``mask`` has an axis for each discrete choice, or is None.
 
-        Beside continuous values, or with too many combinations to list, the choices' masks lie end to end.
+        Where the choices are kept apart, as they are beside continuous values, their masks lie end to end.
         """
 
 
@@ -66,6 +66,7 @@ class TeamOptions:
     state_key: str | None = "auto"
     obs_sets: Declaration | None = None
     state_sets: Declaration | None = None
+    split_actions: bool = False
 
     def __post_init__(self) -> None:
         check_declaration("obs_sets", self.obs_sets)
@@ -89,6 +90,7 @@ class TeamOptions:
             ),
             ("channels_first", self.channels_first in (None, True, False), "True, False or None"),
             ("agent_axis", self.agent_axis in (None, True, False), "True, False or None"),
+            ("split_actions", isinstance(self.split_actions, bool), "True or False"),
             ("state_key", isinstance(self.state_key, str | None), "a key of the observation, or None"),
         ):
             if not valid:

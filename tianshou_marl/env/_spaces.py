@@ -1,5 +1,6 @@
 """Describe Gymnasium spaces as plain data, deciding which parts are images, entities and masks."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,6 +14,8 @@ from tianshou_marl.spec import MAX_CHOICES, Field, Path, Space, TeamSpec, path_t
 
 _FAMILIES = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
 _MIN_GREY_IMAGE_SIDE = 16
+# A wider range of whole numbers, with too many combinations to list, is a quantity, which the codec rounds.
+_MOST_LEVELS = 256
 
 
 def family(space: Any) -> str | None:
@@ -126,9 +129,9 @@ def _looks_channels_first(first: int, middle: int, last: int) -> bool:
     return max(first, middle) * min(middle, last) > max(middle, last) * min(first, middle)
 
 
-def describe_actions(space: Any, agent: str) -> Space:
+def describe_actions(space: Any, agent: str, is_split: bool = False) -> Space:
     """Describe an action space, refusing one that a network cannot choose from."""
-    return _actions(space, f"The action space of agent {agent!r}", ())
+    return replace(_actions(space, f"The action space of agent {agent!r}", ()), is_split=is_split)
 
 
 def _actions(space: Any, owner: str, path: Path) -> Space:
@@ -146,10 +149,11 @@ def _actions(space: Any, owner: str, path: Path) -> Space:
     if kind == "Box" and np.dtype(space.dtype).kind == "f":
         return _values(space)
     choices = _masks(space)
-    if (count := max(choices.counts, default=0)) <= MAX_CHOICES:
-        return choices
-    if kind == "Box":  # So wide a range of whole numbers is a quantity, which the codec rounds.
+    count = max(choices.counts, default=0)
+    if kind == "Box" and count > _MOST_LEVELS and math.prod(choices.counts) > MAX_CHOICES:
         return _values(space)
+    if count <= MAX_CHOICES:
+        return choices
     raise BadValueError(
         f"{path_text(owner, path)} has a choice among {count:,} actions, and each needs a network output "
         f"of its own (at most {MAX_CHOICES:,}). Split it into a MultiDiscrete of small factors, or use a Box."

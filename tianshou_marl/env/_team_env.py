@@ -49,6 +49,8 @@ class TeamEnv(gym.Env):
         obs_sets: Where an observation lists units, for ``encoder="entities"``: by each set's name, its
             ``start``, ``count`` and ``width``, and the ``first_action`` of those that target its units.
         state_sets: Likewise for the environment's own global state.
+        split_actions: Give each discrete part of an action its own index, and so an actor-critic a head for
+            each. Otherwise up to 65,536 combinations are listed, as Q-learners need.
     """
 
     def __init__(
@@ -67,6 +69,7 @@ class TeamEnv(gym.Env):
         state_key: str | None = "auto",
         obs_sets: Declaration | None = None,
         state_sets: Declaration | None = None,
+        split_actions: bool = False,
     ) -> None:
         if isinstance(unwrap(env), TeamEnv):
             raise BadTypeError(
@@ -90,6 +93,7 @@ class TeamEnv(gym.Env):
             state_key=state_key,
             obs_sets=obs_sets,
             state_sets=state_sets,
+            split_actions=split_actions,
         )
         self.env = env
         self._adapter = adapter_for(env, self._options)

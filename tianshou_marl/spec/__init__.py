@@ -4,6 +4,7 @@ from tianshou_marl.spec._action_spec import ActionSpec, AgentActions
 from tianshou_marl.spec._actions import ActionCodec, mask_in
 from tianshou_marl.spec._agent_codec import AgentCodec
 from tianshou_marl.spec._entities import (
+    action_difference,
     joined_fields,
     length_of,
     plain_actions,

@@ -1,10 +1,10 @@
-"""Where the sets of units lie in a team's arrays, and whether two teams differ only in their sizes."""
+"""Where the sets of units lie in a team's arrays, and how two teams differ other than in their sizes."""
 
 import math
 from dataclasses import replace
 from typing import Any
 
-from tianshou_marl.spec._team import EntitySet, Field, TeamSpec
+from tianshou_marl.spec._team import EntitySet, Field, Space, TeamSpec
 
 
 def sets_in(fields: tuple[Field, ...], declared: tuple[EntitySet, ...]) -> tuple[EntitySet, ...]:
@@ -52,6 +52,27 @@ def unit_difference(trained: TeamSpec, found: TeamSpec) -> str | None:
     return next(
         (f"{what} is {now[what]}, and was {before[what]}" for what in now if now[what] != before[what]), None
     )
+
+
+def action_difference(trained: TeamSpec, found: TeamSpec) -> str | None:
+    """Whose action has a space in which the same outputs would mean something else, as a clause."""
+    if trained.actions.is_index and found.actions.is_index:
+        return None
+    before = dict(zip(trained.agents, trained.action_spaces, strict=False))
+    for agent, space in zip(found.agents, found.action_spaces, strict=False):
+        known = [before[agent]] if agent in before else list(before.values())
+        if known and space not in known:
+            return f"the action of {agent!r} is {_text(space):.200}, and was {_text(known[0]):.200}"
+    return None
+
+
+def _text(space: Space) -> str:
+    if space.kind == "box":
+        low, high = (each[0] if len(set(each)) == 1 else list(each) for each in (space.low, space.high))
+        return f"Box({low}, {high}, {space.shape}, {space.dtype})"
+    parts = ", ".join(f"{key}: {_text(part)}" for key, part in zip(space.keys, space.parts, strict=True))
+    whole = f"{{{parts}}}" if space.parts else f"choices among {list(space.counts)}"
+    return f"split {whole}" if space.is_split else whole
 
 
 def _outline(spec: TeamSpec) -> dict[str, Any]:

@@ -76,7 +76,7 @@ class Space:
     ``mask_key`` names the entry that holds the action mask, on the outermost dict, or the
     neighbouring entry that says which rows are present, on ``"entities"``. Entities without one
     are a ``Sequence`` of at most ``shape[0]`` rows. A ``"box"`` of actions has a ``low`` and a ``high``
-    for each element, with None for an infinite one.
+    for each element, with None for an infinite one. An action that ``is_split`` keeps its choices apart.
     """
 
     kind: Literal["box", "discrete", "image", "entities", "dict", "tuple"]
@@ -90,6 +90,7 @@ class Space:
     mask_key: str | None = None
     low: tuple[float | int | None, ...] = ()
     high: tuple[float | int | None, ...] = ()
+    is_split: bool = False
 
     @property
     def largest(self) -> float:
@@ -114,7 +115,7 @@ class Space:
 def actions_in(space: Space) -> AgentActions:
     """An agent's parts: one for all the combinations of its choices, or else one for each choice.
 
-    Choices are kept apart if the agent also has continuous values, or has too many combinations to list.
+    Choices are kept apart on request, beside continuous values, or if they have too many combinations.
     """
 
     def leaves(part: Space) -> list[Space]:
@@ -122,9 +123,8 @@ def actions_in(space: Space) -> AgentActions:
 
     bounded = tuple(math.isfinite(high - low) for leaf in leaves(space) for low, high in leaf.bounds)
     counts = tuple(count for leaf in leaves(space) for count in leaf.counts)
-    return AgentActions(
-        bounded, counts if bounded or math.prod(counts) > MAX_CHOICES else (math.prod(counts),)
-    )
+    are_apart = space.is_split or bounded or math.prod(counts) > MAX_CHOICES
+    return AgentActions(bounded, counts if are_apart else (math.prod(counts),))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from tianshou_marl.errors import BadValueError
 from tianshou_marl.net import AgentNet, MessageNet, fits_any_team
 from tianshou_marl.policy import BasePolicy
 from tianshou_marl.run import Weights
-from tianshou_marl.spec import TeamSpec, unit_difference
+from tianshou_marl.spec import TeamSpec, action_difference, unit_difference
 
 
 def tensors_of(policy: BasePolicy) -> dict[str, torch.Tensor]:
@@ -64,7 +64,9 @@ def start_from(policy: BasePolicy, weights: Weights, source: str, *, learns: boo
         elif name != "target" and not (is_resized and not list(child.parameters())):
             fresh.append(name)
     design = getattr(policy.model, "options", {})
-    if "model" in fresh:
+    # Two values have as many outputs as four choices.
+    forms = [spec.actions.is_index or {*spec.actions.agents} for spec in (weights.spec, policy.spec)]
+    if "model" in fresh or forms[0] != forms[1]:
         raise BadValueError(
             f"The agents of {source} do not fit this run's. They need the same observations, actions and "
             f"model settings. {_misfit(weights.agent_net or {}, design, is_resized)}".rstrip()
@@ -75,6 +77,8 @@ def start_from(policy: BasePolicy, weights: Weights, source: str, *, learns: boo
             f"The agents of {source} have their weights in the order {before}, and this environment lists "
             f"{now}. List them in the same order, so that each gets its own."
         )
+    if difference := action_difference(weights.spec, policy.spec):
+        warnings.warn(f"The agents of {source} start by acting differently: {difference}.", stacklevel=2)
     if fresh and learns:
         remedy = (
             "The same algorithm's mixer or on-policy critic fits another size if the state's units are "

@@ -64,6 +64,7 @@ class GymnasiumAdapter(Adapter):
                     moves if len(moves) == listed == count != n else [done] * listed,
                 )
             if n and (told or n == count):
+                _joint.check_not_parts(done)
                 return "axis", views, moves
             if told and not moves and family(seen) == "Box" and (views := _joint.rows_of(seen)):
                 return "lists", views, [done] * len(views)
@@ -206,7 +207,18 @@ class GymnasiumAdapter(Adapter):
         )
 
     def _mask_each(self, masks: Any) -> Any:
-        """sb3-contrib lays the masks of a MultiDiscrete's choices end to end."""
+        """A row for each agent, from masks by the action's parts, or end to end as sb3-contrib lays them."""
+        if (
+            isinstance(masks, Mapping)
+            and masks
+            and masks.keys().isdisjoint([*self.roster.agents, *range(self._n)])
+        ):
+            if not _joint.has_rows(masks, self._n):
+                raise SourceError(
+                    f"action_mask has the keys {list(masks)}. Key it by agent, or give each part of the "
+                    f"action a row for each of the {self._n} agents."
+                )
+            return [_joint.row(masks, i) for i in range(self._n)]
         if not (isinstance(masks, np.ndarray | list) and len(masks) and np.isscalar(masks[0])):
             return masks
         ends = np.cumsum([np.sum(getattr(space, "n", 0)) for space in self.roster.action_spaces])

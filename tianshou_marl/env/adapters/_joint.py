@@ -72,7 +72,24 @@ def row(value: Any, i: int, whole: str | None = None) -> Any:
     """Agent ``i``'s part of a value from a space with an agent axis."""
     if isinstance(value, Mapping):
         return {key: part if key == whole else row(part, i) for key, part in value.items()}
-    return value[i]
+    return None if value is None else value[i]
+
+
+def has_rows(masks: Any, n: int) -> bool:
+    if isinstance(masks, Mapping):
+        return all(has_rows(part, n) for part in masks.values())
+    return masks is None or (isinstance(masks, list | tuple | np.ndarray) and len(masks) == n)
+
+
+def check_not_parts(action_space: Any) -> None:
+    """A Tuple is read as one action for each agent, which must not be a row of values and one of choices."""
+    parts = parts_of(action_space)
+    are_values = {family(part) == "Box" and np.dtype(part.dtype).kind == "f" for part in parts}
+    if len(are_values) == 2 and all(len(rows_of(part)) == len(parts) for part in parts):
+        raise BadValueError(
+            f"The action's Tuple could hold an action for each of {len(parts)} agents, or parts that have a "
+            "row for each. If they are parts, make it a Dict. Otherwise make the observation a Tuple too."
+        )
 
 
 def joined(space: Any, actions: Sequence[Any]) -> Any:

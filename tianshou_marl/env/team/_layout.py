@@ -40,7 +40,8 @@ class Layout:
         self.time_limit = options.time_limit or roster.time_limit
         agents = tuple(roster.agents[slot] for slot in self.slots)
         moves = tuple(
-            describe_actions(roster.action_spaces[slot], roster.agents[slot]) for slot in self.slots
+            describe_actions(roster.action_spaces[slot], roster.agents[slot], options.split_actions)
+            for slot in self.slots
         )
         actions = ActionSpec([actions_in(space) for space in moves])
         self.actions: list[Any] = [codec_for(space, actions, i) for i, space in enumerate(moves)]

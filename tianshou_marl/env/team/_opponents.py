@@ -17,14 +17,14 @@ from tianshou_marl.spec import ActionCodec, PartsCodec, Space, codec_for, mask_i
 class OpponentRunner:
     """Calls one world's opponent when it is due, and checks its action, which may be continuous."""
 
-    def __init__(self, roster: Roster, slot: int, behaviour: Behaviour) -> None:
+    def __init__(self, roster: Roster, slot: int, behaviour: Behaviour, is_split: bool) -> None:
         self.slot, self.name, self._agents = slot, roster.agents[slot], roster.agents
         self._space = deepcopy(roster.action_spaces[slot])
         self._codec: ActionCodec | None = None
         self._parts: PartsCodec | None = None
         self._view_space: Space | None = None
         with suppress(TypeError, ValueError):
-            codec = codec_for(describe_actions(self._space, self.name))
+            codec = codec_for(describe_actions(self._space, self.name, is_split))
             self._codec, self._parts = (None, codec) if isinstance(codec, PartsCodec) else (codec, None)
             self._view_space = describe_view(roster.observation_spaces[slot], self.name, None, codec.count)
         self._rng, self._is_random = np.random.default_rng(), isinstance(behaviour, str)
@@ -111,4 +111,5 @@ class _Memoryless(Opponent):
 
 
 def opponents(roster: Roster, options: TeamOptions) -> list[OpponentRunner]:
-    return [OpponentRunner(roster, *each) for each in options.behaviours(roster.agents).items()]
+    behaviours = options.behaviours(roster.agents)
+    return [OpponentRunner(roster, *each, options.split_actions) for each in behaviours.items()]

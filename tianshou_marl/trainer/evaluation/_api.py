@@ -16,6 +16,7 @@ from tianshou_marl.config import (
     Components,
     Env,
     GameConfig,
+    check_same_actions,
     check_same_team,
     config_of_run,
     derive_seed,
@@ -101,6 +102,7 @@ def _restore(
             elif not fits_any_team(policy.model):
                 check_same_team(envs, weights.spec, learns=False, remedy=FITS_ONE_SIZE)
             elif team != weights.spec:
+                check_same_actions(team, weights.spec)
                 resolved = config_of_run(run, code, team.to_dict(), **changes)
                 policy = resolved.build_policy()
                 start_from(policy, weights, str(run.path), learns=False)

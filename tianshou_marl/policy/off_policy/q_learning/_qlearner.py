@@ -44,7 +44,9 @@ class QLearner(OffPolicyLearner):
     ) -> None:
         check_spec(spec)
         if not spec.actions.is_index:
-            kind = "are continuous" if spec.actions.n_continuous else "have too many combinations"
+            kind = (
+                "are continuous" if spec.actions.n_continuous else "are split, or have too many combinations"
+            )
             raise BadValueError(
                 f"{type(self).__name__} takes the best of a list of actions, and this team's {kind}. "
                 "Use masac, matd3, maddpg or facmac (QMIX's counterpart) to learn from replay, or "
