@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from test.run.outsiders import WeightedSum
+from test.run.teams import Narrow
 from test.tiers import represented
 from test.weakest import Weakest, weakest
 from tianshou_marl import evaluate, load_policy, resume, train
@@ -119,6 +120,17 @@ def test_a_game_changes_its_size_only_in_a_new_run():
     train(
         "vdn", Named, env_kwargs={**sides, "foes": 5}, self_play=True, init_from=run.path, steps=40, **QUICK
     )
+
+
+class Configured(Narrow):
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.options = ("of", "its", "own")
+
+
+def test_a_model_of_the_users_own_may_mean_something_else_by_options():
+    first = train("qmix", "memory", model_class=Configured, steps=40, **QUICK)
+    assert train("qmix", "memory", model_class=Configured, init_from=first.path, steps=40, **QUICK).rows
 
 
 def undeclared():

@@ -22,6 +22,7 @@ from tianshou_marl.net.mixers import (
     StateValueNet,
     fits_any_team,
     network_for,
+    options_of,
     reads_agents,
 )
 

@@ -3,14 +3,13 @@
 from tianshou_marl.spec._action_spec import ActionSpec, AgentActions
 from tianshou_marl.spec._actions import ActionCodec, mask_in
 from tianshou_marl.spec._agent_codec import AgentCodec
+from tianshou_marl.spec._differences import action_difference, unit_difference
 from tianshou_marl.spec._entities import (
-    action_difference,
     joined_fields,
     length_of,
     plain_actions,
     plain_entries,
     sets_in,
-    unit_difference,
 )
 from tianshou_marl.spec._game import GameSpec, seat_difference
 from tianshou_marl.spec._observations import (

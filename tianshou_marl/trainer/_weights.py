@@ -9,7 +9,7 @@ from tianshou_marl._storage import plain
 from tianshou_marl.config import FITS_ONE_SIZE
 from tianshou_marl.env import kind_of
 from tianshou_marl.errors import BadValueError
-from tianshou_marl.net import AgentNet, MessageNet, fits_any_team
+from tianshou_marl.net import AgentNet, MessageNet, fits_any_team, options_of
 from tianshou_marl.policy import BasePolicy
 from tianshou_marl.run import Weights
 from tianshou_marl.spec import TeamSpec, action_difference, unit_difference
@@ -63,7 +63,7 @@ def start_from(policy: BasePolicy, weights: Weights, source: str, *, learns: boo
         # An actor-critic's scales of reward and value are kept for each agent, and soon measured again.
         elif name != "target" and not (is_resized and not list(child.parameters())):
             fresh.append(name)
-    design = getattr(policy.model, "options", {})
+    design = options_of(policy.model)
     # Two values have as many outputs as four choices.
     forms = [spec.actions.is_index or {*spec.actions.agents} for spec in (weights.spec, policy.spec)]
     if "model" in fresh or forms[0] != forms[1]:

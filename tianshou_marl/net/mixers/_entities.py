@@ -228,8 +228,14 @@ _FOR_ANY_TEAM: dict[type, type] = {
 }
 
 
+def options_of(model: Any) -> dict[str, Any]:
+    """An `AgentNet`'s arguments. A model of the user's own may have none, or something else by that name."""
+    options = getattr(model, "options", None)
+    return options if isinstance(options, dict) else {}
+
+
 def fits_any_team(model: Any) -> bool:
-    return reads_sets(getattr(model, "options", {}).get("encoder"))
+    return reads_sets(options_of(model).get("encoder"))
 
 
 def network_for(model: Any, kind: type, spec: TeamSpec, **options: Any) -> nn.Module:

@@ -25,6 +25,7 @@ from tianshou_marl.net import (
     as_tensors,
     constant,
     is_recurrent,
+    options_of,
     to_array,
     to_host,
 )
@@ -115,7 +116,7 @@ class ActorCritic(BasePolicy, OnPolicyHost):
         check_number("initial_deviation", initial_deviation, above_low=True)
         if model is None:
             model = AgentNet(spec, sharing=sharing or self._default_sharing)
-        elif sharing is not None and sharing != getattr(model, "options", {}).get("sharing"):
+        elif sharing is not None and sharing != options_of(model).get("sharing"):
             raise BadValueError("sharing shapes the default model. Pass it to your AgentNet as well.")
         if critic is None:
             critic = CriticNet.like(model, spec, use_state=self._critic_sees_state, **self._critic_design)
@@ -136,9 +137,7 @@ class ActorCritic(BasePolicy, OnPolicyHost):
         cls, name: str, kind: type, spec: TeamSpec, model: Any, options: dict[str, Any]
     ) -> nn.Module:
         if name == "critic":
-            like_model = {
-                key: value for key, value in getattr(model, "options", {}).items() if key != "dueling"
-            }
+            like_model = {key: value for key, value in options_of(model).items() if key != "dueling"}
             options = {**like_model, "use_state": cls._critic_sees_state, **cls._critic_design, **options}
         return kind(spec, **options)
 
