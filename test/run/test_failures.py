@@ -1,9 +1,11 @@
 """Environments that fail or hang, and run folders that are damaged."""
 
 import ctypes
+import gc
 import os
 import shutil
 import signal
+import sys
 import threading
 import time
 from pathlib import Path
@@ -62,6 +64,26 @@ def test_a_hung_environment_is_reported_with_its_call(where, monkeypatch, recwar
     monkeypatch.setattr("warnings.showwarning", show)
     settings = small("vdn", steps=20, evaluations=1, **where)
     assert train("vdn", lambda: Drift(watch=wait_for_the_report), **settings).finished
+
+
+def test_no_garbage_is_collected_while_the_watchdog_walks_the_stack(monkeypatch):
+    """A finalizer would let the watched thread run on, and free the frame that is being read."""
+    monkeypatch.setenv("TIANSHOU_MARL_HANG_SECONDS", "0.01")
+    collectors, usual = set(), gc.get_threshold()
+
+    def deeply(depth):
+        return deeply(depth - 1) if depth else time.sleep(0.01)
+
+    gc.callbacks.append(lambda *_: collectors.add(sys._getframe(1).f_code.co_name))
+    gc.set_threshold(1, 10**9)
+    try:
+        with watching():
+            for _ in range(10):
+                deeply(20)
+    finally:
+        gc.set_threshold(*usual)
+        gc.callbacks.pop()
+    assert collectors and "_within_environment" not in collectors and gc.isenabled()
 
 
 def test_the_watchdog_has_ended_when_its_block_has():

@@ -3,6 +3,7 @@
 A thread looks at the stack now and then, so the calls themselves cost nothing more.
 """
 
+import gc
 import os
 import sys
 import threading
@@ -12,6 +13,11 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
+
+# Held while garbage collection is off, so that no fork or second watchdog finds it off and leaves it so.
+_PAUSE = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_PAUSE.acquire, after_in_parent=_PAUSE.release, after_in_child=_PAUSE.release)
 
 
 class Patience:
@@ -53,8 +59,9 @@ def watching(on_life: Callable[[], None] = lambda: None) -> Iterator[None]:
 def _watch(thread: int, seconds: float, ended: threading.Event, on_life: Callable[[], None]) -> None:
     last_call, last_place, patience = None, None, Patience()
     while not ended.wait(min(seconds / 8, 1.0)):
-        frame = sys._current_frames()[thread]
-        stack = _within_environment(frame)
+        with _no_garbage_collection():
+            frame = sys._current_frames()[thread]
+            stack = _within_environment(frame)
         call, place = stack[0] if stack else None, (frame, frame.f_lasti)
         if call is not last_call:
             patience = Patience()
@@ -68,6 +75,19 @@ def _watch(thread: int, seconds: float, ended: threading.Event, on_life: Callabl
         if call is not None or place != last_place:
             on_life()
         last_call, last_place = call, place
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """In Python 3.11, a collection inside ``f_back`` can let the other thread run on and free that frame."""
+    with _PAUSE:
+        was_on = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_on:
+                gc.enable()
 
 
 def _within_environment(frame: FrameType | None) -> list[FrameType]:
