@@ -124,6 +124,7 @@ def _measured_comparisons() -> list[list[Row]]:
 
 def text() -> str:
     comparisons = (f"### {rows[0].task}\n\n{_scores(rows)}" for rows in _measured_comparisons())
+    unmeasured = ", ".join(f"`{row.name}`" for row in ROWS if not recorded(row))
     return _TEMPLATE.read_text("utf-8").format(
         processors=" and ".join(sorted({run["processor"] for row in ROWS for run in recorded(row).values()})),
         first_command=_scores([FIRST_COMMAND]),
@@ -140,7 +141,7 @@ def text() -> str:
             f"{mean:.1f} ± {error:.1f} on {scenario}"
             for scenario, (mean, error) in json.loads(heuristics.FILE.read_text()).items()
         ),
-        unmeasured=", ".join(f"`{row.name}`" for row in ROWS if not recorded(row)),
+        unmeasured=f" These rows have no runs yet: {unmeasured}." if unmeasured else "",
         timed_return=TIMED_RETURN,
         timing=_timing(),
         comparisons="\n\n".join(comparisons),
