@@ -3,7 +3,7 @@
 from tianshou_marl.spec._action_spec import ActionSpec, AgentActions
 from tianshou_marl.spec._actions import ActionCodec, mask_in
 from tianshou_marl.spec._agent_codec import AgentCodec
-from tianshou_marl.spec._differences import action_difference, unit_difference
+from tianshou_marl.spec._differences import action_difference, action_form, unit_difference
 from tianshou_marl.spec._entities import (
     joined_fields,
     length_of,

@@ -26,6 +26,11 @@ def action_difference(trained: TeamSpec, found: TeamSpec) -> str | None:
     return None
 
 
+def action_form(spec: TeamSpec) -> object:
+    """What a network's outputs stand for, whatever the team's size."""
+    return "one index" if spec.actions.is_index else sorted({*spec.actions.agents})
+
+
 def _text(space: Space) -> str:
     if space.kind == "box":
         low, high = (each[0] if len(set(each)) == 1 else list(each) for each in (space.low, space.high))
@@ -40,7 +45,7 @@ def _outline(spec: TeamSpec) -> dict[str, Any]:
     return {
         "the width of each set of units": {each.name: each.width for each in sets if each.read},
         "the list of sets that actions target": [each.name for each in sets if each.first_action is not None],
-        "the form of the actions": "one index" if spec.actions.is_index else sorted({*spec.actions.agents}),
+        "the form of the actions": action_form(spec),
         "the number of actions that target no unit": length_of(plain_actions(spec)),
         "the number of entries outside the sets": sum(
             length_of(plain_entries(field, sets)) for field in spec.obs if field.kind != "image"

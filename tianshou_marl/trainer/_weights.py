@@ -12,7 +12,7 @@ from tianshou_marl.errors import BadValueError
 from tianshou_marl.net import AgentNet, MessageNet, fits_any_team, options_of
 from tianshou_marl.policy import BasePolicy
 from tianshou_marl.run import Weights
-from tianshou_marl.spec import TeamSpec, action_difference, unit_difference
+from tianshou_marl.spec import TeamSpec, action_difference, action_form, unit_difference
 
 
 def tensors_of(policy: BasePolicy) -> dict[str, torch.Tensor]:
@@ -65,8 +65,7 @@ def start_from(policy: BasePolicy, weights: Weights, source: str, *, learns: boo
             fresh.append(name)
     design = options_of(policy.model)
     # Two values have as many outputs as four choices.
-    forms = [spec.actions.is_index or {*spec.actions.agents} for spec in (weights.spec, policy.spec)]
-    if "model" in fresh or forms[0] != forms[1]:
+    if "model" in fresh or action_form(weights.spec) != action_form(policy.spec):
         raise BadValueError(
             f"The agents of {source} do not fit this run's. They need the same observations, actions and "
             f"model settings. {_misfit(weights.agent_net or {}, design, is_resized)}".rstrip()
