@@ -147,6 +147,11 @@ def _actions(space: Any, owner: str, path: Path) -> Space:
             "Dict or Tuple of those."
         )
     if kind == "Box" and np.dtype(space.dtype).kind == "f":
+        if np.dtype(space.dtype).itemsize > 8:
+            raise BadTypeError(
+                f"{path_text(owner, path)} has the dtype {space.dtype}, whose bounds cannot be stored "
+                "exactly. Use float32 or float64."
+            )
         return _values(space)
     choices = _masks(space)
     count = max(choices.counts, default=0)
