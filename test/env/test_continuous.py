@@ -74,7 +74,7 @@ def test_any_box_gets_its_own_shape_and_dtype(space, row, expected):
 
 @pytest.mark.skipif(np.dtype(np.longdouble).itemsize == 8, reason="here a long double is a float64")
 def test_a_box_of_long_doubles_is_refused_by_name():
-    with pytest.raises(TypeError, match="agent 'a'.*dial.*Use float32 or float64"):
+    with pytest.raises(TypeError, match=r"agent 'a'.*dial.*Use float32 or float64"):
         started(moves={"a": spaces.Dict(dial=box(1, low=0, high=1, dtype=np.longdouble))})
 
 
