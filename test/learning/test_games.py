@@ -109,6 +109,12 @@ def test_non_monotonic_game(name, updates, seed):
 
 
 @five_seeds
+def test_qtran_with_the_exact_value_solves_the_non_monotonic_game(seed):
+    policy = trained_on_uniform_play("qtran", "matrix", seed, 400, exact_value=True)
+    assert greedy_return(policy, "matrix") == 8
+
+
+@five_seeds
 def test_qmix_misses_the_best_of_the_harder_game(seed):
     assert greedy_return(trained_on_uniform_play("qmix", "matrix-hard", seed, 300), "matrix-hard") < 8
 

@@ -179,6 +179,41 @@ def test_qtran(variant, v, episode, nopt, gap):
     assert metrics["loss"] == td + 2 * opt + 3 * nopt + gap / 2
 
 
+@pytest.mark.parametrize(
+    ("variant", "act", "nopt", "gap"),
+    [
+        # The best utilities add up to 8 and their joint Q is 7, so V is -1.
+        ("base", (0, 1), (6 - 9 - 1) ** 2, 0),
+        ("base", (1, 0), 0, (5 - 0 - 1) ** 2),
+        ("base", (1, 1), 0, 0),
+        # Agent 0: min(1 - 9, 3 - 7) + 5 - 1. Agent 1: min(2 - 20, 5 - 9) + 1 - 1.
+        ("alt", (0, 1), (4**2 + 18**2) / 2, 0),
+    ],
+)
+def test_qtran_with_the_exact_value(variant, act, nopt, gap):
+    metrics = learn(
+        QTRANPolicy, act=act, variant=variant, joint=PayoffTable(variant == "alt"), exact_value=True
+    )
+    assert [metrics[f"loss_{name}"] for name in ("opt", "nopt", "gap")] == [0, nopt, gap]
+
+
+def test_the_exact_value_moves_only_the_differences_between_an_agents_utilities():
+    model = Table(TABLE)
+    policy = QTRANPolicy(
+        SPEC, model=model, joint=PayoffTable(False), exact_value=True, weight_nopt=1, max_grad_norm=None
+    )
+    buffer = filled(policy, lambda: script(Episode([10, 0])), 2)
+    buffer.act[0] = (0, 1)
+    policy.learn(processed(policy, buffer, [0]))
+    # The gap is -4. Agent 1 took its best action, so the gap does not depend on it.
+    assert model.table.grad[0].tolist() == [[-8, 8], [0, 0]]
+
+
+def test_a_state_value_that_is_given_is_used_even_with_exact_value():
+    metrics = learn(QTRANPolicy, joint=PayoffTable(False), state_value=Constant(5), exact_value=True)
+    assert metrics["loss_opt"] == (8 - 7 + 5) ** 2
+
+
 def reached(kind, term, **options):
     """The parts of a policy that one logged term's gradient reaches."""
 

@@ -115,6 +115,7 @@ def test_qplex_has_a_smaller_margin_in_a_large_team_and_its_defaults_give_way():
 def test_qtran_is_additive_only_in_a_small_team_with_long_episodes(env, env_kwargs, joint, weight_gap):
     policy = RunConfig.for_new_run(Components("qtran", env), None, {"env_kwargs": env_kwargs}).build_policy()
     assert (type(policy.joint).__name__, policy.weight_gap) == (joint, weight_gap)
+    assert policy.exact_value == (joint == "AdditiveJointQNet")
 
 
 def test_the_default_weight_decay_belongs_to_the_default_optimiser():

@@ -74,8 +74,14 @@ QTRANPolicy:
     4:
       by_episode_length:
         5: *wary
-        .inf:
-          policy: {weight_opt: 0.1, weight_nopt: 1.0, weight_gap: 0.1, additive: true}
+        .inf:  # one action changes the return very little, so nothing else may add to the noise
+          policy:
+            weight_opt: 0.1
+            weight_nopt: 1.0
+            weight_gap: 0.1
+            additive: true
+            exact_value: true
+            td_lambda: 0.2
 
 OffPolicyActorCritic:
   envs: 8

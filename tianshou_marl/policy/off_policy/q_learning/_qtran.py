@@ -36,6 +36,8 @@ class QTRANPolicy(QLearner):
         weight_gap: the weight of a loss that the paper lacks, on the summed utilities of an action that are
             above its joint Q. Without it, nothing keeps a bad action's utility away from the best one's.
         additive: use an `AdditiveJointQNet` where the default joint Q would be a `JointQNet`.
+        exact_value: unless ``state_value`` is given, do not learn V, but take the greedy action's joint Q
+            less its summed utilities. The utilities then need only fit the differences between actions.
         model: the agents' network, with ``hidden_size`` features; by default ``AgentNet(spec)``.
         joint: the joint Q; by default a `JointQNet` for base, and a `CounterfactualQNet` for alt.
         state_value: V(s); by default ``StateValueNet(spec)``.
@@ -53,6 +55,7 @@ class QTRANPolicy(QLearner):
         weight_nopt: float | None = None,
         weight_gap: float = 0.0,
         additive: bool = False,
+        exact_value: bool = False,
         model: nn.Module | None = None,
         joint: nn.Module | None = None,
         state_value: nn.Module | None = None,
@@ -85,7 +88,7 @@ class QTRANPolicy(QLearner):
             "state_value": StateValueNet(spec, encoder=encoder) if state_value is None else state_value,
         }
         super().__init__(spec, model=model, networks=networks, **kwargs)
-        self.variant = variant
+        self.variant, self.exact_value = variant, exact_value and state_value is None
         self.weight_opt, self.weight_nopt, self.weight_gap = weight_opt, weight_nopt, weight_gap
 
     def _joint(self, nets: Any, steps: Steps, act: Tensor) -> tuple[Tensor, Tensor]:
@@ -111,22 +114,26 @@ class QTRANPolicy(QLearner):
         output, estimates = self._joint(self, steps, act)
         td = self._over_heads(self.td_loss(estimates, target.unsqueeze(-1).expand_as(estimates)), steps)
 
-        greedy, v_K1 = steps.greedy(self.model), self.state_value(steps["global_state"]).unsqueeze(-1)
+        greedy = steps.greedy(self.model)
         with torch.no_grad():
             greedy_estimates = self._joint(self, steps, greedy)[1]
         best_K1 = steps.chosen(self.model, greedy).sum(-1, keepdim=True)
-        opt = self._over_heads((best_K1 - greedy_estimates + v_K1).square(), steps)
+        if self.exact_value:
+            v = greedy_estimates - best_K1
+        else:
+            v = self.state_value(steps["global_state"]).unsqueeze(-1)
+        opt = self._over_heads((best_K1 - greedy_estimates + v).square(), steps)
 
         chosen_KN = steps.chosen(self.model, act)
         total_K1 = chosen_KN.sum(-1, keepdim=True)
-        gap = total_K1 - estimates.detach() + v_K1
+        gap = total_K1 - estimates.detach() + v
         if self.variant == "base":
             slack = gap.clamp(max=0)
         else:
             gap_KNA = torch.where(steps["mask"], steps.utilities(self.model) - output.detach(), torch.inf)
-            slack = gap_KNA.min(-1).values + total_K1 - chosen_KN + v_K1
+            slack = gap_KNA.min(-1).values + total_K1 - chosen_KN + v
         nopt, above = (self._over_heads(each.square(), steps) for each in (slack, gap.clamp(min=0)))
 
         total = td + self.weight_opt * opt + self.weight_nopt * nopt + self.weight_gap * above
         logged = {"loss_td": td, "loss_opt": opt, "loss_nopt": nopt, "loss_gap": above}
-        return Loss(total, self._over_heads(estimates, steps), logged, others=(v_K1,))
+        return Loss(total, self._over_heads(estimates, steps), logged, others=(v,))
