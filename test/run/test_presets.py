@@ -99,6 +99,7 @@ def test_qplex_has_a_smaller_margin_in_a_large_team_and_its_defaults_give_way():
         return RunConfig.for_new_run(code, None, given).build_policy()
 
     assert (policy(4).mixer.margin, policy(5).mixer.margin) == (1, 0.1)
+    assert (policy(4).discount_factor, policy(5).discount_factor) == (0.97, 0.95)
     assert (
         policy(5, policy={"estimation_step": 3}, model={"core": "mlp"}, mixer={"margin": 2}).mixer.margin == 2
     )

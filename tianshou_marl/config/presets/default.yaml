@@ -63,7 +63,12 @@ QPLEXPolicy:
       batch_size: 32
       update_per_step:
         by_steps: {300_000: 0.02, 1_200_000: 0.01, .inf: 0.005}
-      policy: {td_lambda: 0.0, sequence_length: 8, burn_in: 4}
+      policy:
+        td_lambda: 0.0
+        sequence_length: 8
+        burn_in: 4
+        discount_factor:
+          by_episode_length: {50: 0.9, 250: 0.95, .inf: 0.99}
       mixer: {margin: 0.1}
 
 QTRANPolicy:
