@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from results import page
 from results.measure import file_of, measure
-from results.plan import ROWS, TIMED
+from results.plan import RACES, ROWS
 
 parser = argparse.ArgumentParser(prog="python -m results", description=__doc__)
 parser.add_argument("--run", nargs="*", metavar="TEXT", help="only files whose path has one of these in it")
@@ -23,6 +23,6 @@ if arguments.run is not None:
     ]
     for is_timed, jobs in ((True, 1), (False, arguments.jobs)):
         with ThreadPoolExecutor(jobs) as pool:
-            due = [job for job in missing if (job[0] == TIMED) == is_timed]
+            due = [job for job in missing if (job[0] in RACES) == is_timed]
             list(pool.map(lambda job: measure(*job, arguments.device), due))
 page.write()

@@ -1,6 +1,7 @@
 """Run a row's command, and keep its curve in a small file."""
 
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -10,12 +11,13 @@ from pathlib import Path
 import torch
 
 from benchmarks.__main__ import processor
-from results.plan import TIMED, Row
+from results.plan import RACES, Row
 from tianshou_marl import evaluate
 from tianshou_marl.run import Run
 
 FOLDER, FIRST_RELEASE = Path(__file__).parent / "runs", Path(__file__).parent / "first-release"
-_BARE_STEPS = 10_000
+# JAX uses every core that it can see, whatever --cores says.
+_ONE_CORE = ["taskset", "--cpu-list", "0"]
 
 
 def file_of(row: Row, seed: int, folder: Path = FOLDER) -> Path:
@@ -35,10 +37,12 @@ def recorded(row: Row) -> dict[int, dict]:
 
 
 def measure(row: Row, seed: int, device: str = "cpu") -> None:
-    bare = [_bare_seconds(row.env)] if row == TIMED else []
-    with tempfile.TemporaryDirectory() as folder:
+    bare = [_bare_speed(row)] if row in RACES else []
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as empty:
         command = [sys.executable, "-m", "tianshou_marl", *row.arguments, "--seed", str(seed)]
         command += ["--env_kwargs", row.env_kwargs] if row.env_kwargs else []
+        if bare:
+            command = [*_ONE_CORE, "env", f"JAX_COMPILATION_CACHE_DIR={empty}", *command]
         began = time.monotonic()
         subprocess.run([*command, "--cores", "1", "--device", device, "--out", folder, "--quiet"], check=True)
         seconds, tests = time.monotonic() - began, Run(folder).evaluations
@@ -54,22 +58,10 @@ def measure(row: Row, seed: int, device: str = "cpu") -> None:
     if elsewhere:
         result["also_played"] = round(elsewhere.metrics[row.metric.removeprefix("test_")], 3)
     if bare:
-        result["bare_steps_per_second"] = round(2 * _BARE_STEPS / (bare[0] + _bare_seconds(row.env)))
+        result["bare_steps_per_second"] = round(statistics.harmonic_mean([*bare, _bare_speed(row)]))
     file_of(row, seed).parent.mkdir(parents=True, exist_ok=True)
     file_of(row, seed).write_text(json.dumps(result) + "\n")
 
 
-def _bare_seconds(name: str) -> float:
-    """PettingZoo's own environment under random actions, which are drawn before the clock starts."""
-    import mpe2  # noqa: F401 (it registers its environments)
-    import pettingzoo
-
-    env = pettingzoo.make("parallel", name)
-    env.reset(seed=0)
-    actions = [{agent: env.action_space(agent).sample() for agent in env.agents} for _ in range(_BARE_STEPS)]
-    began = time.monotonic()
-    for joint in actions:
-        env.step(joint)
-        if not env.agents:
-            env.reset()
-    return time.monotonic() - began
+def _bare_speed(row: Row) -> float:
+    return float(subprocess.check_output([*_ONE_CORE, sys.executable, "-m", "results.bare", row.name]))

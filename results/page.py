@@ -19,10 +19,11 @@ from results.plan import (
     GAMES,
     LIMITED,
     LONG_RUNS,
+    RACES,
     ROBOTS,
     ROWS,
     TIMED,
-    TIMED_RETURN,
+    TIMED_BATTLE,
     TRANSFER,
     Row,
 )
@@ -41,7 +42,7 @@ def _number(value: float, row: Row) -> str:
 
 
 def _steps(count: float) -> str:
-    return f"{count / 1e6:g}M" if count >= 1e6 else f"{count / 1e3:.0f}k"
+    return f"{count / 1e6:.3g}M" if count >= 1e6 else f"{count / 1e3:.0f}k"
 
 
 def _cells(row: Row) -> list[str]:
@@ -70,11 +71,11 @@ def _scores(rows: Iterable[Row]) -> str:
     return _table(heads, map(_cells, rows))
 
 
-def _timing() -> str:
-    lines, costs = [], []
-    for seed, run in recorded(TIMED).items():
+def _timing(row: Row) -> str:
+    race, lines, costs = RACES[row], [], []
+    for seed, run in recorded(row).items():
         speed = run["bare_steps_per_second"]
-        first = next((i for i, value in enumerate(run["values"]) if value >= TIMED_RETURN), None)
+        first = next((i for i, value in enumerate(run["values"]) if value >= race.goal), None)
         if first is None:
             lines.append([str(seed), "never", "", f"{speed:,}", ""])
         else:
@@ -84,8 +85,12 @@ def _timing() -> str:
     table = _table(["seed", "steps", "seconds", "bare steps/s", "time, in bare steps"], lines)
     if not costs:
         return table
-    mean = f"The mean over the {len(costs)} seeds that reach it is **{_steps(np.mean(costs))}** bare steps."
-    return f"{table}\n\n{mean}"
+    mean, least, most = (race.bare_steps / cost for cost in (np.mean(costs), max(costs), min(costs)))
+    return (
+        f"{table}\n\nThe mean over the {len(costs)} seeds that reach {race.goal:g} is "
+        f"{_steps(np.mean(costs))} bare steps. That is **{mean:.1f}× sooner** than {race.rival}'s "
+        f"{_steps(race.bare_steps)}, and the seeds range from {least:.1f}× to {most:.1f}×."
+    )
 
 
 def _game(game: str, cell: Callable, keys: Sequence[str]) -> str:
@@ -132,7 +137,6 @@ def text() -> str:
         limited=LIMITED,
         continuous=CONTINUOUS,
         games=_scores(GAMES),
-        timed_mark=" †" * is_of_first_release(TIMED),
         long_runs=_scores(LONG_RUNS),
         transfer=_scores([TRANSFER]),
         transferred=", ".join(f"{run['also_played']:.2f}" for run in recorded(TRANSFER).values()),
@@ -142,8 +146,8 @@ def text() -> str:
             for scenario, (mean, error) in json.loads(heuristics.FILE.read_text()).items()
         ),
         unmeasured=f" These rows have no runs yet: {unmeasured}." if unmeasured else "",
-        timed_return=TIMED_RETURN,
-        timing=_timing(),
+        timing=_timing(TIMED),
+        battle_timing=_timing(TIMED_BATTLE),
         comparisons="\n\n".join(comparisons),
         **_games(),
     )

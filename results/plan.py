@@ -51,8 +51,23 @@ class Row:
         return ["train", self.algorithm, self.env, "--steps", str(self.steps)]
 
 
-#: Also timed against the bare environment, with nothing else running, until it tests at `TIMED_RETURN`.
-TIMED, TIMED_RETURN = Row(SPREAD, "qmix", 120_000, seeds=5), -45
+@dataclass(frozen=True)
+class Race:
+    """A score, and how long another library takes to reach it, in steps of the bare environment."""
+
+    goal: float
+    rival: str
+    bare_steps: int
+
+
+def _battle(name: str, steps: int, published: str = "") -> Row:
+    return Row(f"jaxmarl:smax/{name}", "qmix", steps, 3, "test_win", BASELINE_SMAX, published)
+
+
+TIMED = Row(SPREAD, "qmix", 120_000, seeds=5)
+TIMED_BATTLE = _battle("2s3z", 150_000, "about 1.0 at 10M (JaxMARL)")
+#: These rows are also timed against their bare environments, with nothing else running.
+RACES = {TIMED: Race(-45, "EPyMARL", 3_700_000), TIMED_BATTLE: Race(0.95, "JaxMARL", 12_500_000)}
 #: The README's, which shows its curve.
 FIRST_COMMAND = Row(HUNT, "wqmix", 100_000)
 LONG_RUNS = [
@@ -63,15 +78,10 @@ LONG_RUNS = [
     Row(THREE, "mappo", 2_000_000),
     Row(REFERENCE, "mappo", 1_000_000),
     Row(SMAX, "qmix", 2_000_000, metric="test_win"),
-    *(
-        Row(f"jaxmarl:smax/{name}", "qmix", steps, 3, "test_win", BASELINE_SMAX, published)
-        for name, steps, published in (
-            ("2s3z", 150_000, "about 1.0 at 10M (JaxMARL)"),
-            ("smacv2_5_units", 1_000_000, "about 0.8 at 10M (JaxMARL)"),
-            ("3s5z", 2_000_000, "0.7 to 1.0 at 10M (JaxMARL)"),
-            ("5m_vs_6m", 2_000_000, ""),
-        )
-    ),
+    TIMED_BATTLE,
+    _battle("smacv2_5_units", 1_000_000, "about 0.8 at 10M (JaxMARL)"),
+    _battle("3s5z", 2_000_000, "0.7 to 1.0 at 10M (JaxMARL)"),
+    _battle("5m_vs_6m", 2_000_000),
     Row(WAREHOUSE, "mappo", 4_000_000, seeds=2, published="about 2 at 4M, and 20 at 8M (EPyMARL)"),
     Row(PURSUIT, "qmix", 300_000),
 ]
