@@ -15,11 +15,11 @@ WORLDS, STEPS_PER_COLLECT = 256, 25
 SMAX, BALANCE = "jaxmarl:smax/2s3z", "vmas:balance"
 
 
-def bare_smax() -> Work:
+def bare_smax(**kwargs) -> Work:
     """All the worlds in one compiled call, which draws the actions and resets by itself."""
     import jax
 
-    env = make_batched_env(SMAX, 1).env
+    env = make_batched_env(SMAX, 1, **kwargs).env
 
     def step(key, state):
         key, for_step, *for_agents = jax.random.split(key, 2 + env.num_agents)
