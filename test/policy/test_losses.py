@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from test.teams import Episode, Scaled, Table, eventful, filled, processed, script, weights_of
-from tianshou_marl.net import AgentNet, QMixer, QPLEXMixer
+from tianshou_marl.net import AgentNet, JointQNet, QMixer, QPLEXMixer
 from tianshou_marl.policy import DQNPolicy, QMIXPolicy, QPLEXPolicy, QTRANPolicy, VDNPolicy, WQMIXPolicy
 
 TABLE = [[[1, 3], [2, 5]], [[4, 0], [0, 8]], [[0, 0], [0, 0]]]
@@ -207,6 +207,14 @@ def test_the_exact_value_moves_only_the_differences_between_an_agents_utilities(
     policy.learn(processed(policy, buffer, [0]))
     # The gap is -4. Agent 1 took its best action, so the gap does not depend on it.
     assert model.table.grad[0].tolist() == [[-8, 8], [0, 0]]
+
+
+def test_the_exact_value_leaves_no_gap_at_the_best_action_while_the_inputs_scale_is_moving():
+    joint = JointQNet(SPEC, feature_size=64, encoder="standardized")
+    policy = QTRANPolicy(SPEC, model=AgentNet(SPEC), joint=joint, exact_value=True)
+    buffer = filled(policy, lambda: script(Episode([10, 0, 3])), 3)
+    metrics = policy.learn(processed(policy, buffer, [0]))
+    assert metrics["loss_nopt"] + metrics["loss_gap"] == pytest.approx(0, abs=1e-12)
 
 
 def test_a_state_value_that_is_given_is_used_even_with_exact_value():

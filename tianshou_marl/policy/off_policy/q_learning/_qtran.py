@@ -111,12 +111,12 @@ class QTRANPolicy(QLearner):
         return self._over_heads(self._joint(nets, steps, act)[1], steps)
 
     def loss(self, steps: Steps, act: Tensor, target: Tensor) -> Loss:
+        greedy = steps.greedy(self.model)
+        with torch.no_grad():  # First, since a pass with gradients goes on to move the scale of its inputs.
+            greedy_estimates = self._joint(self, steps, greedy)[1]
         output, estimates = self._joint(self, steps, act)
         td = self._over_heads(self.td_loss(estimates, target.unsqueeze(-1).expand_as(estimates)), steps)
 
-        greedy = steps.greedy(self.model)
-        with torch.no_grad():
-            greedy_estimates = self._joint(self, steps, greedy)[1]
         best_K1 = steps.chosen(self.model, greedy).sum(-1, keepdim=True)
         if self.exact_value:
             v = greedy_estimates - best_K1
