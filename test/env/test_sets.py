@@ -73,6 +73,11 @@ def test_a_wrong_declaration_is_refused(form, declared, message):
         weakest(form=form, obs_sets=declared)
 
 
+def test_the_states_sets_cannot_be_targeted():
+    with pytest.raises(RefusalError, match="belongs only in obs_sets"):
+        weakest(state_sets={"foes": {"start": 0, "count": 3, "width": 2, "first_action": 1}})
+
+
 def test_a_dotted_name_for_a_declaration_is_refused_with_the_form_that_works():
     with pytest.raises(RefusalError, match=r"--env_kwargs.obs_sets '\{enemies"):
         make_env(lambda **anything: weakest(), **{"obs_sets.foes.count": 3})

@@ -268,7 +268,9 @@ def fault_in_sets(spec: TeamSpec) -> str | None:
             is_sized = min(each.start, each.count, each.width - 1) >= 0
             if not (is_sized and each.entries.stop <= sizes.get(each.field, -1)):
                 return f"the set {each.name!r} does not lie within the field {each.field!r}"
-            if each.first_action is not None and not (each.read and actions):
+            if each.first_action is not None and not actions:
+                return f"the state's set {each.name!r} has a first_action, which belongs only in obs_sets"
+            if each.first_action is not None and not each.read:
                 return f"the set {each.name!r} has a first_action, but the agents do not read it"
             if each.first_action is not None and not spec.actions.is_index:
                 return f"the set {each.name!r} has a first_action, but the action is not one index"

@@ -79,13 +79,9 @@ def start_from(policy: BasePolicy, weights: Weights, source: str, *, learns: boo
     if difference := action_difference(weights.spec, policy.spec):
         warnings.warn(f"The agents of {source} start by acting differently: {difference}.", stacklevel=2)
     if fresh and learns:
-        remedy = (
-            "The same algorithm's mixer or on-policy critic fits another size if the state's units are "
-            "declared in state_sets."
-            if is_resized
-            else "To keep those of the same algorithm, give that run's preset, and the sizes and encoders in "
-            "its config."
-        )
+        remedy = "To keep those of the same algorithm, give that run's preset, variant, sizes and encoders."
+        if is_resized:
+            remedy += " A state of the environment's own fits another size if it is declared in state_sets."
         warnings.warn(
             f"{source} has no weights that fit {', '.join(fresh)}, which start afresh. {remedy}", stacklevel=2
         )

@@ -134,7 +134,8 @@ def make_set_encoder(spec: TeamSpec) -> SetEncoder:
         raise BadValueError(
             "encoder='entities' reads sets of units, and these observations have none. Declare where they "
             "lie, as in TeamEnv(env, obs_sets={'enemies': {'start': 4, 'count': 3, 'width': 5}}) or the "
-            "same in env_kwargs, or choose another encoder."
+            "same in env_kwargs, which a new run does not inherit through init_from. An environment without "
+            "sets needs another encoder."
         )
     return SetEncoder(spec.obs, spec.obs_sets)
 
