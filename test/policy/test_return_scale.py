@@ -52,6 +52,21 @@ def test_a_sparse_reward_is_only_scaled():
     assert rewards == pytest.approx([0, 0, 0, 0, 0, 6 / math.sqrt(5)])
 
 
+@pytest.mark.parametrize("steps", [100, 10_000])
+@pytest.mark.parametrize("usual", [0, -7])
+def test_a_very_rare_reward_is_about_four_units(steps, usual):
+    # The squares about the mean sum to 36 (1 - 1 / steps), and only one reward is unusual.
+    rewards = observed([usual] * (steps - 1) + [usual + 6], [0.5] * steps, range(steps))[1]
+    assert rewards == pytest.approx([0] * (steps - 1) + [4 / math.sqrt(1 - 1 / steps)])
+
+
+def test_steps_that_do_not_count_make_no_reward_look_common():
+    scale, reward = ReturnScale(), torch.tensor([0.0] * 99 + [6] * 50)
+    discount = torch.full_like(reward, 0.5)
+    scale.observe(reward, discount, torch.arange(149), torch.arange(149) < 100)
+    assert scale.rewards(reward, discount)[99].item() == pytest.approx(4 / math.sqrt(0.99))
+
+
 def test_each_agent_has_its_own_units():
     _, rewards = observed([[1e6, -1e-6], [3e6, -3e-6]], [[0.5], [0.5]], [[0], [1]], 2)
     assert rewards == pytest.approx([-1, 1, 1, -1], abs=1e-5)

@@ -10,6 +10,8 @@ from tianshou_marl.net import to_host
 
 # Rewards are float32, so a spread below this share of their size is rounding.
 _ROUNDING = 1e-6
+# The deviation of a rare reward is a tiny part of it, and networks are slow to grow values that large.
+_MOST_UNITS = 4
 
 
 class ReturnScale(nn.Module):
@@ -19,6 +21,7 @@ class ReturnScale(nn.Module):
     policy is the same, because a terminal step, whose discount is 0, gives the whole baseline back. The
     baseline cancels the median reward on average, and the unit is the deviation of what is left. The mean
     would also move a sparse task's usual reward of 0, and leave the networks a large constant to learn.
+    However rare the rewards that differ from the median, their typical size is at most 4 units.
 
     While all episodes have terminated on the same step, or none has, no action has changed how many rewards
     are paid. The baseline is then the median's own value over the steps left, which subtracts the median.
@@ -29,9 +32,9 @@ class ReturnScale(nn.Module):
 
     def __init__(self, *agents: int) -> None:
         super().__init__()
-        # The count; the means of r, z = 1 - discount and each batch's median r; and the sums of the
-        # centred products rr, rz and zz.
-        self.register_buffer("moments", torch.zeros(*agents, 7, dtype=torch.float64))
+        # The count; the means of r, z = 1 - discount and each batch's median r; the sums of the
+        # centred products rr, rz and zz; and the count of rewards that were not that median.
+        self.register_buffer("moments", torch.zeros(*agents, 8, dtype=torch.float64))
         # The largest of: a terminal step and minus it, another step, and its discount and minus that.
         self.register_buffer("extremes", torch.full((*agents, 5), -torch.inf, dtype=torch.float64))
 
@@ -63,6 +66,7 @@ class ReturnScale(nn.Module):
         moments[4] += (off_r * off_r).sum(0) - total * moved_r * moved_r
         moments[5] += (off_r * off_z).sum(0) - total * moved_r * moved_z
         moments[6] += (off_z * off_z).sum(0) - total * moved_z * moved_z
+        moments[7] += ((r != median) * weight).sum(0)
 
         ends, goes_on = (weight > 0) & (discount_R == 0), (weight > 0) & (discount_R > 0)
         values = np.array([step_R, -step_R, step_R, discount_R, -discount_R])
@@ -76,11 +80,12 @@ class ReturnScale(nn.Module):
 
     def _terms(self) -> np.ndarray:
         """What is taken off each reward, the constant baseline, and the unit."""
-        count, _, mean_z, usual, rr, rz, zz = self.moments.numpy().T
+        count, _, mean_z, usual, rr, rz, zz, unusual = self.moments.numpy().T
         last_end, minus_first_end, last_other, most, minus_least = self.extremes.numpy().T
         is_fixed = (last_end <= -minus_first_end) & (last_other < -minus_first_end) & (most <= -minus_least)
         baseline = np.where(is_fixed | (mean_z <= 0), 0, usual / np.maximum(mean_z, 1e-12))
         unit = np.sqrt(np.maximum(rr - 2 * baseline * rz + baseline**2 * zz, 0) / np.maximum(count, 1))
+        unit = np.maximum(unit, np.sqrt(np.maximum(rr, 0) / np.where(unusual, unusual, np.inf)) / _MOST_UNITS)
         unit = np.where(unit > _ROUNDING * abs(usual), unit, abs(usual) + (usual == 0))
         return np.array([usual * is_fixed, baseline, unit])
 
