@@ -8,7 +8,7 @@ import torch
 from test.run.teams import Drift
 from test.run.test_train import advanced, run_config
 from test.tiers import represented
-from tianshou_marl import load_policy
+from tianshou_marl import load_policy, train
 from tianshou_marl.cli import main
 from tianshou_marl.config._components import ALGORITHMS, Components
 from tianshou_marl.config._run_config import RunConfig
@@ -16,6 +16,7 @@ from tianshou_marl.policy import MuonAdam, VDNPolicy
 
 Q_LEARNERS = ["dqn", "vdn", "qmix", "qtran", "wqmix", "qplex"]
 COVERED = {"pymarl": Q_LEARNERS, "pymarl2": Q_LEARNERS, "epymarl": ALGORITHMS}
+QUICK = {"envs": 4, "evaluations": 1, "test_episodes": 4, "quiet": True}
 
 
 @pytest.mark.parametrize(
@@ -82,6 +83,28 @@ def test_a_long_run_of_short_episodes_gets_a_wider_network_unless_it_starts_from
     assert [width("memory", steps) for steps in (150_000, 150_001)] == [64, 128]
     assert width("predator-prey", 10**6) == 64
     assert width("memory", 10**6, init_from=trained.path) == trained.config["model"]["hidden_size"] != 128
+
+
+@pytest.mark.parametrize("algorithm", ["qmix", "wqmix"])
+def test_short_episodes_get_a_wider_mixer(algorithm):
+    def widths(env):
+        config = run_config(algorithm, env)
+        return config.value("mixer.embed_size"), config.value("mixer.hypernet_size")
+
+    assert widths("memory") == (64, 128)
+    assert widths("predator-prey") == (32, 64)
+
+
+@pytest.mark.filterwarnings("error:.*afresh")
+def test_a_mixer_keeps_its_widths_and_weights_where_the_defaults_differ():
+    first = train("qmix", "memory", steps=40, mixer={"embed_size": 6, "hypernet_size": 10}, **QUICK)
+    second = train("qmix", "memory", init_from=first.path, steps=40, lr=0.0, **QUICK)
+    before, after = (load_policy(run, weights="best").mixer.parameters() for run in (first, second))
+    assert all(torch.equal(*pair) for pair in zip(before, after, strict=True))
+    assert (
+        run_config("qmix", "memory", init_from=first.path, mixer={"embed_size": 8}).value("mixer.embed_size")
+        == 8
+    )
 
 
 def test_a_large_team_weighs_its_spoiled_joint_actions_less():

@@ -26,7 +26,7 @@ from tianshou_marl.config._settings import ReplaySettings, RolloutSettings, Sett
 from tianshou_marl.config._teams import is_game_key
 from tianshou_marl.env import as_trained, published_scale
 from tianshou_marl.errors import BadValueError, did_you_mean
-from tianshou_marl.net import AgentNet
+from tianshou_marl.net import AgentNet, QMixer
 from tianshou_marl.policy import BasePolicy, MuonAdam
 from tianshou_marl.run import (
     CONFIG,
@@ -108,9 +108,8 @@ class RunConfig:
             raise BadValueError("Name an algorithm and an environment, as in `train qmix predator-prey`.")
         options = Options(code)
         given = options.check(settings_over(from_file, options.check(flatten(settings)), config))
-        if given.get("init_from") and options.networks.get("model") is AgentNet:
-            design = starting_weights(given["init_from"]).agent_net or {}
-            given = {**options.check(flatten({"model": design})), **given}
+        if given.get("init_from"):
+            given = {**options.check(_design_in(starting_weights(given["init_from"]), options)), **given}
         given = {**flatten({"env_kwargs": published_scale(code.env)}), **given}
         spec, measured = EnvFactory(code.env, nest(given).get("env_kwargs", {})).probe(given)
         config = cls(code, options, options.complete({**given, **measured}, spec), spec)
@@ -194,6 +193,19 @@ def starting_weights(source: str) -> Weights:
             f"init_from='{path}#{next(iter(teams))}'."
         )
     return teams.get(team) or next(iter(teams.values()))
+
+
+def _design_in(weights: Weights, options: Options) -> dict[str, Any]:
+    """The settings that make a new run's networks fit these weights, whatever its defaults are."""
+    design = {}
+    if options.networks.get("model") is AgentNet:
+        design = flatten({"model": weights.agent_net or {}})
+    # The file does not describe the mixer, but this layer has both of a QMIX mixer's widths.
+    layer = weights.tensors.get("mixer.w2.2.weight")
+    if layer is not None and issubclass(options.networks.get("mixer", object), QMixer):
+        widths = zip(("mixer.embed_size", "mixer.hypernet_size"), layer.shape, strict=False)
+        design.update({key: width for key, width in widths if options.has(key)})
+    return design
 
 
 def _saved_weights(source: str) -> Weights:

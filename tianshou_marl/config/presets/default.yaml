@@ -50,6 +50,10 @@ QLearner:
   mixer: {encoder: standardized}
   central_mixer: {encoder: standardized, hidden_size: 64}
 
+QMIXPolicy:
+  mixer:
+    by_episode_length: {50: {embed_size: 64, hypernet_size: 128}, .inf: {}}
+
 WQMIXPolicy:
   policy:
     alpha:  # the more agents, the more often one of them spoils a good joint action
