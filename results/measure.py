@@ -15,24 +15,17 @@ from results.plan import RACES, Row
 from tianshou_marl import evaluate
 from tianshou_marl.run import Run
 
-FOLDER, FIRST_RELEASE = Path(__file__).parent / "runs", Path(__file__).parent / "first-release"
+FOLDER = Path(__file__).parent / "runs"
 # JAX uses every core that it can see, whatever --cores says.
 _ONE_CORE = ["taskset", "--cpu-list", "0"]
 
 
-def file_of(row: Row, seed: int, folder: Path = FOLDER) -> Path:
-    return folder / f"{row.name}-seed{seed}.json"
-
-
-def is_of_first_release(row: Row) -> bool:
-    """Those runs stand in for a row until it has three seeds, or all of its own, with today's defaults."""
-    current = sum(file_of(row, seed).is_file() for seed in range(row.seeds))
-    return current < min(row.seeds, 3) and file_of(row, 0, FIRST_RELEASE).is_file()
+def file_of(row: Row, seed: int) -> Path:
+    return FOLDER / f"{row.name}-seed{seed}.json"
 
 
 def recorded(row: Row) -> dict[int, dict]:
-    folder = FIRST_RELEASE if is_of_first_release(row) else FOLDER
-    files = {seed: file_of(row, seed, folder) for seed in range(row.seeds)}
+    files = {seed: file_of(row, seed) for seed in range(row.seeds)}
     return {seed: json.loads(path.read_text()) for seed, path in files.items() if path.is_file()}
 
 

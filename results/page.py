@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter
 from scipy import stats
 
 from results import games, heuristics
-from results.measure import is_of_first_release, recorded
+from results.measure import recorded
 from results.plan import (
     BASELINE_SMAX,
     COMPARISONS,
@@ -47,8 +47,7 @@ def _steps(count: float) -> str:
 
 def _cells(row: Row) -> list[str]:
     runs = recorded(row)
-    marks = " ‡" * (row.env_kwargs == BASELINE_SMAX) + " †" * is_of_first_release(row)
-    command = f"`{' '.join(row.arguments[1:])}`{marks}"
+    command = f"`{' '.join(row.arguments[1:])}`" + " ‡" * (row.env_kwargs == BASELINE_SMAX)
     scores = [score(run) for run in runs.values()]
     interval = ""
     if len(scores) > 1:

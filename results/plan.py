@@ -71,8 +71,8 @@ RACES = {TIMED: Race(-45, "EPyMARL", 3_700_000), TIMED_BATTLE: Race(0.95, "JaxMA
 #: The README's, which shows its curve.
 FIRST_COMMAND = Row(HUNT, "wqmix", 100_000)
 LONG_RUNS = [
-    Row(SPREAD, "qmix", 300_000, seeds=5),
-    Row(COOP, "qmix", 500_000, seeds=5, published="0.96 at 2M (Papoudakis et al.)"),
+    Row(SPREAD, "qmix", 300_000),
+    Row(COOP, "qmix", 500_000, published="0.96 at 2M (Papoudakis et al.)"),
     Row(COOP, "qtran", 500_000),
     Row(SHORT_SIGHTED, "qmix", 1_000_000, published="1.00 at 2M (Papoudakis et al.)"),
     Row(THREE, "mappo", 2_000_000),
