@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from tianshou.data import Batch
 
-from tianshou_marl import evaluate, load_policy, resume
+from tianshou_marl import evaluate, load_policy, resume, train
 from tianshou_marl.env import make_env
 from tianshou_marl.run import Run
 
@@ -33,3 +33,9 @@ def test_it_can_be_extended():
     run = resume("a", steps=2420, quiet=True)
     assert run.rows[: len(rows)] == rows and run.rows[-1]["env_step"] == 2420
     assert run.rows[-2]["updates"] == rows[-2]["updates"] + 2
+
+
+def test_a_new_run_takes_its_mixer_and_says_how_to_keep_its_units():
+    settings = {"env_kwargs": Run(FIXTURE).config["env_kwargs"], "mixer": {"encoder": None}, "evaluations": 1}
+    with pytest.warns(UserWarning, match=r"fit return_scale, which.*policy.return_normalization"):
+        train("qmix", "memory", init_from=FIXTURE, steps=40, envs=4, quiet=True, **settings)

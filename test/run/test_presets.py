@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch import nn
 
 from test.run.teams import Drift
 from test.run.test_train import advanced, run_config
@@ -12,7 +13,9 @@ from tianshou_marl import load_policy, train
 from tianshou_marl.cli import main
 from tianshou_marl.config._components import ALGORITHMS, Components
 from tianshou_marl.config._run_config import RunConfig
-from tianshou_marl.policy import MuonAdam, VDNPolicy
+from tianshou_marl.net import QMixer
+from tianshou_marl.policy import MuonAdam, QMIXPolicy, VDNPolicy
+from tianshou_marl.trainer._weights import start_from
 
 Q_LEARNERS = ["dqn", "vdn", "qmix", "qtran", "wqmix", "qplex"]
 COVERED = {"pymarl": Q_LEARNERS, "pymarl2": Q_LEARNERS, "epymarl": ALGORITHMS}
@@ -105,6 +108,39 @@ def test_a_mixer_keeps_its_widths_and_weights_where_the_defaults_differ():
         run_config("qmix", "memory", init_from=first.path, mixer={"embed_size": 8}).value("mixer.embed_size")
         == 8
     )
+
+
+class Bounded(QMixer):
+    """It counts on the constructor's widths."""
+
+    def __init__(self, spec, **kwargs):
+        super().__init__(spec, **kwargs)
+        self.b1 = nn.Sequential(nn.Linear(self.state_size, 32), nn.Tanh())
+
+
+class Heads(QMixer):
+    def __init__(self, spec, embed_size: int = 8, **kwargs):
+        super().__init__(spec, embed_size=2 * embed_size, **kwargs)
+
+
+class BuildsItsMixer(QMIXPolicy):
+    def __init__(self, spec, mixer: nn.Module | None = None, **kwargs):
+        super().__init__(spec, mixer=Heads(spec) if mixer is None else mixer, **kwargs)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "mixer", "given"),
+    [("qmix", Bounded, Bounded), ("qmix", Heads, Heads), (BuildsItsMixer, Heads, None)],
+)
+@pytest.mark.filterwarnings("error:.*afresh")
+def test_a_mixer_of_the_users_own_has_its_own_widths(algorithm, mixer, given):
+    first = train(algorithm, "memory", mixer_class=given, steps=40, **QUICK)
+    config = RunConfig.for_new_run(
+        Components(algorithm, "memory", mixer_class=given), None, {"init_from": first.path}
+    )
+    built = config.build_policy()
+    assert type(built.mixer) is mixer and built.mixer.w2[0].out_features == 64
+    start_from(built, first.weights(), "the first run")
 
 
 def test_a_large_team_weighs_its_spoiled_joint_actions_less():

@@ -20,6 +20,8 @@ from tianshou_marl.spec import TeamSpec
 
 # The policy's arguments that the run's own settings, or the model's, stand for.
 _SET_ELSEWHERE = ("lr", "optim", "lr_scheduler", "device", "sharing")
+#: Only a stock mixer has these chosen for it: a class of the user's own may count on the constructor's.
+MIXER_WIDTHS = ("mixer.embed_size", "mixer.hypernet_size")
 
 
 class Options:
@@ -170,6 +172,8 @@ class Options:
     def _takes_preset(self, key: str, argument: Argument) -> bool:
         """A network of the user's own does where it leaves the value open, or only passes it on."""
         section, _, name = key.partition(".")
+        if key in MIXER_WIDTHS and section in self._own_networks:
+            return False
         if section not in self._own_networks or is_ours(argument.declared_by):
             return is_ours(argument.declared_by)
         is_passed_on = name not in inspect.signature(argument.declared_by).parameters

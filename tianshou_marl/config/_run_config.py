@@ -18,7 +18,7 @@ from tianshou_marl._storage import plain
 from tianshou_marl.config._components import Components
 from tianshou_marl.config._environments import EnvFactory
 from tianshou_marl.config._fitting import remarks, warn_if_buffer_was_cut
-from tianshou_marl.config._options import Options
+from tianshou_marl.config._options import MIXER_WIDTHS, Options
 from tianshou_marl.config._presets import without_withdrawn
 from tianshou_marl.config._schema import Argument, convert
 from tianshou_marl.config._seeds import derive_seed
@@ -200,11 +200,12 @@ def _design_in(weights: Weights, options: Options) -> dict[str, Any]:
     design = {}
     if options.networks.get("model") is AgentNet:
         design = flatten({"model": weights.agent_net or {}})
-    # The file does not describe the mixer, but this layer has both of a QMIX mixer's widths.
-    layer = weights.tensors.get("mixer.w2.2.weight")
-    if layer is not None and issubclass(options.networks.get("mixer", object), QMixer):
-        widths = zip(("mixer.embed_size", "mixer.hypernet_size"), layer.shape, strict=False)
-        design.update({key: width for key, width in widths if options.has(key)})
+    if options.networks.get("mixer") is QMixer and "mixer" in options.passed_networks(()):
+        # The file does not describe the mixer, but these layers' biases have its widths.
+        biases = [weights.tensors.get(f"mixer.{layer}.bias") for layer in ("b1", "w2.0")]
+        widths = [bias.numel() for bias in biases if bias is not None]
+        if len(widths) == len(MIXER_WIDTHS):
+            design.update(zip(MIXER_WIDTHS, widths, strict=True))
     return design
 
 

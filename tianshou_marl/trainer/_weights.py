@@ -80,7 +80,9 @@ def start_from(policy: BasePolicy, weights: Weights, source: str, *, learns: boo
         warnings.warn(f"The agents of {source} start by acting differently: {difference}.", stacklevel=2)
     if fresh and learns:
         remedy = "To keep those of the same algorithm, give that run's preset, variant, sizes and encoders."
-        if is_resized:
+        if fresh == ["return_scale"]:
+            remedy = "To keep the units of its values, give that run's policy.return_normalization."
+        elif is_resized:
             remedy += " A state of the environment's own fits another size if it is declared in state_sets."
         warnings.warn(
             f"{source} has no weights that fit {', '.join(fresh)}, which start afresh. {remedy}", stacklevel=2
